@@ -37,6 +37,8 @@ def figures_of(counts: pl.DataFrame) -> dict[str, int | float]:
 
 def notes_on(figures: dict[str, int | float], max_length: int) -> list[str]:
     notes = {
+        "runs_unjudged": "The judge failed on {runs_unjudged:,} of the selected runs, which the next run tries again. "
+        "Until then, training and export need `training.allow_unjudged`.",
         "runs_cut": "{runs_cut:,} of {runs:,} runs were cut to fit `model.max_length` ({max_length:,}), "
         "which lost {supervised_tokens_lost:,} supervised tokens.",
         "reasoning_lost": "The chat template leaves out the reasoning of {reasoning_lost:,} of the supervised steps.",

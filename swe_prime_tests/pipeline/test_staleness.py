@@ -82,6 +82,7 @@ EXPERIMENT = {
     "training.lora.rank": (4, TRAINING),
     "training.lora.alpha": (4, TRAINING),
     "training.seed": (1, TRAINING),
+    "training.allow_unjudged": (True, NOTHING),
     "training.launcher": ("srun", NOTHING),
     "training.processes": (4, NOTHING),
     "training.machines": (2, NOTHING),

@@ -2,13 +2,16 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from swe_prime_assets.cli.export import export
 from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.llm.replies import REPLIES
 from swe_prime_assets.pipeline.planner import Planner, Target
 from swe_prime_assets.pipeline.runner import materials
+from swe_prime_assets.pipeline.stages import finetuned_checkpoint
 from swe_prime_assets.pipeline.stages.judging import accounts
 from swe_prime_assets.stage2.estimate import estimate
 from swe_prime_assets.stage2.llm_judge import judge_runs
@@ -101,6 +104,38 @@ def test_a_run_that_cannot_be_judged_is_excluded_and_retried_next_time(workspace
     assert victim in output.read()["trajectory_id"]
     assert output.manifest.complete and not output.manifest.notes
     assert all(words in text_of(body) for body in server.requests)
+
+
+@pytest.mark.parametrize("asset", ["segments", "segment_scores"])
+def test_a_dataset_that_lacks_unjudged_runs_is_used_only_if_the_user_says_so(workspace, server, asset, monkeypatch):
+    _, words = a_lone_issue(workspace)
+    change(workspace, "judge.max_failed_share", 0.1)
+    if asset == "segment_scores":
+        compute(workspace, "segments")
+    server.script = lambda body: error(400, "Flagged") if words in text_of(body) else completion(body)
+    monkeypatch.setattr(finetuned_checkpoint, "choose_workers", Mock(side_effect=UserError("Training began.")))
+    monkeypatch.chdir(workspace.root)
+    out = workspace.root / "export"
+
+    def assert_refused():
+        for use in (lambda: compute(workspace, "finetuned_checkpoint"), lambda: export("main", "trl", out)):
+            with pytest.raises(UserError, match=r"failed on 1 of the selected runs.*training\.allow_unjudged"):
+                use()
+        assert not out.exists()
+
+    def assert_used(unjudged):
+        with pytest.raises(UserError, match="Training began"):
+            compute(workspace, "finetuned_checkpoint")
+        export("main", "trl", out)
+        assert f"runs_unjudged: {unjudged}" in (out / "README.md").read_text()
+
+    assert "failed on 1 of the selected runs" in compute(workspace, "masked_dataset").manifest.notes[0]
+    assert_refused()
+    change(workspace, "training.allow_unjudged", True)
+    assert_used(unjudged=1)
+    change(workspace, "training.allow_unjudged", False)
+    server.script = completion
+    assert_used(unjudged=0)
 
 
 def test_past_a_small_share_of_failures_the_asset_fails_early(workspace, server):

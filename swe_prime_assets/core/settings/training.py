@@ -39,6 +39,8 @@ class TrainingSettings(Section):
     seed: int = Field(0, ge=0, lt=2**32)
     """Decides the order of the runs, dropout and the adapters' first values."""
 
+    allow_unjudged: Annotated[bool, OPERATIONAL] = False
+    """Train on a dataset, or export it, although the judge failed on some of the selected runs."""
     launcher: Annotated[tuple[str, ...], OPERATIONAL] = ()
     """A command to put before `accelerate launch`, such as `srun --gpus 8`."""
     processes: Annotated[PositiveInt | None, OPERATIONAL] = None

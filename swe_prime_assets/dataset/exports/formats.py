@@ -12,6 +12,7 @@ from swe_prime_assets.core.folders import replacing
 from swe_prime_assets.dataset.exports import configs, conversations, tokens
 from swe_prime_assets.dataset.exports.card import card
 from swe_prime_assets.dataset.exports.source import Source
+from swe_prime_assets.dataset.unjudged import refuse_unjudged
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ def format_named(name: str) -> Format:
 
 def write_export(source: Source, form: Format, out: Path) -> list[str]:
     """Write the data, a config and a dataset card. Returns what the user should know, a sentence each."""
+    refuse_unjudged(source.dataset, source.training)
     with replacing(out, "export", alone=True) as folder:
         (folder / form.data).parent.mkdir(exist_ok=True)
         form.write(source, folder / form.data)

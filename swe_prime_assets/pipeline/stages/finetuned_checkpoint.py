@@ -9,6 +9,7 @@ from swe_prime_assets.core.hub import Remote
 from swe_prime_assets.core.settings.training import TrainingSettings
 from swe_prime_assets.core.tables.training import TRAINING_LOG
 from swe_prime_assets.dataset.tokenizer import TOKENIZER_FOLDER
+from swe_prime_assets.dataset.unjudged import refuse_unjudged
 from swe_prime_assets.pipeline.job import Job
 from swe_prime_assets.store.output import Output
 from swe_prime_assets.training.base_model import fetch_weights, refuse_if_unsuited
@@ -21,6 +22,7 @@ from swe_prime_assets.training.run import Run
 
 def build(job: Job, model_name: Path | Remote, training: TrainingSettings) -> None:
     dataset = job.inputs["masked_dataset"]
+    refuse_unjudged(dataset, training)
     longest_row = int(dataset.manifest.figures["longest_row"])
     workers = choose_workers(training)
     refuse_if_unsuited(model_name, dataset.folder / TOKENIZER_FOLDER, longest_row)

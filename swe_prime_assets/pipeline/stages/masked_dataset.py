@@ -38,6 +38,7 @@ def build(job: Job, model: ModelSettings, masking: MaskingSettings) -> None:
     job.out.exclude(written.exclusions)
     _check(job, len(written.counts), runs, tokens)
     job.out.figures = figures_of(written.counts) | {
+        "runs_unjudged": len(job.inputs["selected_subset"].read()) - len(runs),
         "segments": len(scores),
         "segments_kept": int((scores["score"] >= masking.threshold).sum()),
         "tokenized": tokenized,
