@@ -2,6 +2,8 @@
 
 import os
 from datetime import timedelta
+from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType, ParallelismConfig, PartialState
@@ -19,7 +21,7 @@ _PATIENCE = timedelta(hours=2)
 
 def start_accelerator(run: Run) -> Accelerator:
     settings = run.settings
-    state = PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE)
+    state = PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE, **_meeting_place(settings))
     if state.distributed_type == DistributedType.MULTI_CPU and os.environ.get("ACCELERATE_USE_FSDP"):
         # FSDP2 runs on CPUs too, but accelerate would silently use DDP there.
         state.distributed_type = DistributedType.MULTI_GPU
@@ -38,6 +40,19 @@ def start_accelerator(run: Run) -> Accelerator:
         # accelerate would also add up the workers' gradients in bf16.
         accelerator.state.fsdp_plugin.mixed_precision_policy = MixedPrecisionPolicy(torch.bfloat16, torch.float32)
     return accelerator
+
+
+def _meeting_place(settings: TrainingSettings) -> dict[str, Any]:
+    """On one machine, a file. torch would meet at a port that is open on every interface, with no password."""
+    if settings.machines > 1 or "TORCHELASTIC_ERROR_FILE" not in os.environ:
+        return {}
+    # torchrun makes a private folder for each launch, and puts RANK/error.json there.
+    file = Path(os.environ["TORCHELASTIC_ERROR_FILE"]).parents[1] / "rendezvous"
+    return {
+        "init_method": f"file://{file}",
+        "rank": int(os.environ["RANK"]),
+        "world_size": int(os.environ["WORLD_SIZE"]),
+    }
 
 
 def engine_of(accelerator: Accelerator) -> Engine:

@@ -62,7 +62,10 @@ def environment(run: Run, workers: Workers) -> dict[str, str]:
 
     variables = {SHARED_FOLDER: str(run.folder), **_SRUN}
     if run.settings.machines == 1:
-        variables["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)  # loopback, under this system's name for it
+        # The workers' ports have no password, and nothing outside this machine needs them.
+        loopback = socket.if_indextoname(1)
+        variables |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+        variables["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
     if not run.settings.launcher:
         # accelerate would give each worker one thread.
         variables["OMP_NUM_THREADS"] = str(max(1, torch.get_num_threads() // workers.count))
@@ -70,11 +73,9 @@ def environment(run: Run, workers: Workers) -> dict[str, str]:
 
 
 def _rendezvous(run: Run) -> list[str]:
-    if run.settings.machines == 1:
-        return ["--main_process_ip", "127.0.0.1", "--main_process_port", "0"]
     # Nobody knows yet which machines a scheduler will grant, so they meet through a file, and draw their ranks there.
+    through_file = ["--rdzv_backend", "c10d", "--rdzv_conf", "store_type=file"]
+    if run.settings.machines == 1:
+        return [*through_file, "--main_process_port", "0"]
     file = run.folder / f"rendezvous-{uuid.uuid4().hex}"
-    return [
-        *("--rdzv_backend", "c10d", "--rdzv_conf", "store_type=file"),
-        *("--main_process_ip", str(file), "--main_process_port", "1"),
-    ]
+    return [*through_file, "--main_process_ip", str(file), "--main_process_port", "1"]

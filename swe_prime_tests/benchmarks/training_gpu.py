@@ -1,54 +1,85 @@
 """Every check of training that needs a GPU. It ends with a list of verdicts, and a non-zero exit if one failed.
 
-    python -m swe_prime_tests.benchmarks.training_gpu
+    python -m swe_prime_tests.benchmarks.training_gpu [--only WORD ...] [--rows MASKED_DATASET.parquet]
 
-It needs one GPU with bf16 and about 24 GB. The engines need two, ZeRO-3 also deepspeed; they are skipped without.
-TRL is tried with flash-attn and liger-kernel too, where those are installed.
+It needs one GPU with bf16 and 80 GB, and with `--rows` no network. Weights are random. If there is no second GPU, an
+engine's two workers share the first. ZeRO-3 needs deepspeed. TRL is tried with flash-attn and liger-kernel too, where
+those are installed.
 """
 
+import argparse
 import math
 import sys
 import tempfile
 import traceback
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from itertools import cycle
 from pathlib import Path
 
+import polars as pl
 import torch
 from transformers import AutoModelForCausalLM
 
-from swe_prime_assets.core.hub import Remote
 from swe_prime_assets.pipeline.runner import launch_plainly
-from swe_prime_assets.training.base_model import fetch_weights
 from swe_prime_assets.training.engine import start_accelerator
+from swe_prime_assets.training.memory import estimate, read_config
 from swe_prime_assets.training.worker import load_trainer
-from swe_prime_tests.benchmarks.training import measure, print_table, sample_rows, tiny_moe
+from swe_prime_tests.benchmarks.training import QWEN_VOCABULARY, measure, print_table, sample_rows
 from swe_prime_tests.training import tiny
-from swe_prime_tests.workspaces import SMOLLM
 
 LONGEST = 131_072
 TARGET = 1.2
-# The attention of the paper's Qwen models, at a quarter of their width and a twelfth of their depth.
-SMALL_MOE = {"hidden_size": 512, "head_dim": 128, "num_attention_heads": 8, "num_key_value_heads": 1}
+_LIFELIKE = {"max_position_embeddings": LONGEST, "initializer_range": 0.02}
+MODELS = {
+    "Qwen3-30B-A3B's first 2 layers": {
+        "architecture": "qwen3_moe",
+        "vocab_size": QWEN_VOCABULARY,
+        "hidden_size": 2048,
+        "num_hidden_layers": 2,
+        "head_dim": 128,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 4,
+        "output_router_logits": False,
+        "num_experts": 128,
+        "num_experts_per_tok": 8,
+        "moe_intermediate_size": 768,
+    },
+    "SmolLM2-135M": {
+        "architecture": "llama",
+        "vocab_size": 49_152,
+        "hidden_size": 576,
+        "num_hidden_layers": 30,
+        "num_attention_heads": 9,
+        "num_key_value_heads": 3,
+        "intermediate_size": 1536,
+    },
+}
+LENGTHS = {
+    "long": [LONGEST * share // 32 for share in (2, 3, 4, 4, 5, 6, 7, 8)],
+    "short": [LONGEST * share // 128 for share in (2, 3, 4, 4, 5, 6, 7, 8)],
+}
 # GPU kernels want larger heads and experts than the CPU tests have.
 _SIZES = {"hidden_size": 128, "moe_intermediate_size": 64, "initializer_range": 0.05}
 TINY = {
     "qwen3_moe": {**_SIZES, "head_dim": 64},
     "glm4_moe_lite": {**_SIZES, "qk_nope_head_dim": 32, "qk_rope_head_dim": 32, "v_head_dim": 64},
 }
-ENGINES = [
-    {"engine": "ddp"},
-    {"engine": "fsdp2"},
-    {"engine": "fsdp2", "lora": True},
-    {"engine": "fsdp2", "context_parallel": 2},
-    {"engine": "fsdp2", "context_parallel": 2, "keep_attention": True},
-    {"engine": "zero3"},
-]
+ENGINES = {
+    "ddp": {"engine": "ddp"},
+    "fsdp2": {"engine": "fsdp2"},
+    "fsdp2+lora": {"engine": "fsdp2", "lora": True},
+    "ring": {"engine": "fsdp2", "context_parallel": 2},
+    "ring+keep_attention": {"engine": "fsdp2", "context_parallel": 2, "keep_attention": True},
+    "zero3": {"engine": "zero3"},
+}
+# NCCL refuses two workers on one GPU, unless it takes them for two machines.
+_AS_TWO_HOSTS = 'export NCCL_SOCKET_IFNAME=lo; NCCL_HOSTID=a "$@" & NCCL_HOSTID=b "$@" && wait $!'
+SHARING_A_GPU = {"machines": 2, "processes": 1, "launcher": ["sh", "-c", _AS_TWO_HOSTS, "sh"]}
 
 
 def joined(rows, lengths):
-    """Long runs, made of the sample's put end to end."""
+    """Long runs, made of the given ones put end to end."""
     source = cycle(rows)
     for number, length in enumerate(lengths):
         run = {"input_ids": [], "labels": []}
@@ -56,6 +87,14 @@ def joined(rows, lengths):
             row = next(source)
             run = {name: tokens + row[name] for name, tokens in run.items()}
         yield {"trajectory_id": f"run-{number}"} | {name: tokens[-length:] for name, tokens in run.items()}
+
+
+@cache
+def saved(root, name):
+    with torch.device("cuda"):
+        folder = tiny.save_model(root / name, **MODELS[name], **_LIFELIKE)
+    torch.cuda.empty_cache()
+    return folder
 
 
 def objective(folder, architecture):
@@ -73,14 +112,17 @@ def objective(folder, architecture):
 
 
 def longest_run(folder, model, sample):
-    run = tiny.prepare_run(folder, model, list(joined(sample, [LONGEST])), max_steps=2, learning_rate=1e-3)
-    found = measure("ours", run)
-    return found["losses"][1] < found["losses"][0], f"{found['seconds']:.1f} s a step, {found['peak'] / 1e9:.1f} GB"
+    """It learns, in about the memory that `plan` gives."""
+    rows = list(joined(sample, [LONGEST]))
+    run = tiny.prepare_run(folder, saved(folder.parent, model), rows, max_steps=2, learning_rate=1e-4)
+    found, need = measure("ours", run), estimate(read_config(run.model), run.settings, LONGEST, bf16=True)
+    peak, planned = found["peak"] / 1e9, (need.state + need.activations) / 1e9
+    passed = found["losses"][1] < found["losses"][0] and math.isclose(peak, planned, rel_tol=0.25)
+    return passed, f"{found['seconds']:.1f} s a step, {peak:.1f} GB for an estimate of {planned:.1f}"
 
 
 def trl_settings():
     yield "TRL", {}
-    yield "TRL, 4 rows at once", {"rows_at_once": 4}
     if find_spec("flash_attn"):
         flash = {"rows_at_once": 4, "padding_free": True, "model": {"attn_implementation": "flash_attention_2"}}
         yield "TRL, padding-free", flash
@@ -88,55 +130,67 @@ def trl_settings():
         yield "TRL, Liger", {"use_liger_kernel": True}
         if find_spec("flash_attn"):
             yield "TRL, both", flash | {"use_liger_kernel": True}
+    yield "TRL, 4 rows at once", {"rows_at_once": 4}
 
 
 def throughput(folder, model, rows):
-    run = tiny.prepare_run(folder, model, rows, batch_size=len(rows), max_steps=4)
-    peers = {name: measure("trl", run, options) for name, options in trl_settings()}
-    ratio = print_table("Every layer computed again", rows, {"swe-prime": measure("ours", run), **peers})
-    run = tiny.prepare_run(folder, model, rows, batch_size=len(rows), max_steps=4, keep_attention=True)
-    kept = print_table("With keep_attention", rows, {"swe-prime": measure("ours", run), **peers})
+    prepare = partial(tiny.prepare_run, folder, saved(folder.parent, model), rows, batch_size=len(rows), max_steps=4)
+    peers = {}
+    for name, options in trl_settings():
+        try:
+            peers[name] = measure("trl", prepare(), options)
+        except RuntimeError as error:
+            print(f"{name} did not run: {str(error).splitlines()[-1]}")
+    ratio = print_table(model, rows, {"swe-prime": measure("ours", prepare()), **peers})
+    kept = print_table(model, rows, {"with keep_attention": measure("ours", prepare(keep_attention=True)), **peers})
     return ratio >= TARGET, f"{ratio:.2f}x TRL's best, and {kept:.2f}x with keep_attention; the target is {TARGET}x"
 
 
 def engine(folder, architecture, settings):
-    """Two GPUs against one, through the whole stage, and on from a checkpoint."""
-    if torch.cuda.device_count() < 2 or (settings["engine"] == "zero3" and not find_spec("deepspeed")):
-        return None, "needs two GPUs, and for zero3 deepspeed"
+    """Two workers against one, through the whole stage, and on from a checkpoint."""
+    if settings["engine"] == "zero3" and not find_spec("deepspeed"):
+        return None, "needs deepspeed"
 
     def launch_and_resume(command, environment):
         launch_plainly(command, environment)
+        (Path(command[-1]) / "log.json").unlink()
+        for met in Path(command[-1]).glob("rendezvous-*"):
+            met.unlink()
         launch_plainly(command, environment)
 
     model = tiny.save_model(folder / "model", architecture, **TINY[architecture])
     train = partial(tiny.finetune, model=model, rows=tiny.uneven_rows(), max_steps=6, learning_rate=3e-4)
-    one = train(folder / "one", launch=launch_plainly, processes=1, lora=settings.get("lora"))
-    two = train(folder / "two", launch=launch_and_resume, processes=2, checkpoint_every=4, **settings)
+    workers = {"processes": 2} if torch.cuda.device_count() > 1 else SHARING_A_GPU
+    one = train(folder / "one", lora=settings.get("lora"))
+    two = train(folder / "two", launch=launch_and_resume, checkpoint_every=4, **workers, **settings)
     AutoModelForCausalLM.from_pretrained(two.folder)
     logs = [output.read("training_log") for output in (one, two)]
     loss, norm = ((logs[1][name] / logs[0][name] - 1).abs().max() for name in ("loss", "grad_norm"))
     return loss < 0.02 and norm < 0.15, f"losses differ by up to {loss:.2%}, gradient norms by {norm:.2%}"
 
 
-def checks(root):
-    sample, moe = sample_rows(root / "workspace"), tiny_moe(root / "moe", **SMALL_MOE)
-    smollm = fetch_weights(Remote("model", SMOLLM))
-    yield f"{LONGEST:,} tokens", partial(longest_run, model=moe, sample=sample)
-    lengths = [LONGEST * share // 32 for share in (2, 3, 4, 4, 5, 6, 7, 8)]
-    yield "throughput, small MoE", partial(throughput, model=moe, rows=list(joined(sample, lengths)))
-    yield "throughput, SmolLM2", partial(throughput, model=smollm, rows=list(joined(sample, [n // 4 for n in lengths])))
+def checks(sample):
+    for model, lengths in zip(MODELS, LENGTHS.values(), strict=True):
+        yield f"longest run, {model}", partial(longest_run, model=model, sample=sample)
+        yield f"throughput, {model}", partial(throughput, model=model, rows=list(joined(sample, lengths)))
     for architecture in tiny.PAPERS:
         yield f"objective, {architecture}", partial(objective, architecture=architecture)
-        for settings in ENGINES:
-            yield f"{settings}, {architecture}", partial(engine, architecture=architecture, settings=settings)
+        for name, settings in ENGINES.items():
+            yield f"engine {name}, {architecture}", partial(engine, architecture=architecture, settings=settings)
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="the checks whose name holds a word")
+    parser.add_argument("--rows", type=Path, help="a masked dataset, in place of the sample's")
+    options = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("These checks need a GPU.")
     verdicts = {}
     with tempfile.TemporaryDirectory() as root:
-        for number, (name, check) in enumerate(checks(Path(root))):
+        sample = pl.read_parquet(options.rows).to_dicts() if options.rows else sample_rows(Path(root, "workspace"))
+        chosen = [(name, check) for name, check in checks(sample) if any(word in name for word in options.only)]
+        for number, (name, check) in enumerate(chosen):
             try:
                 verdicts[name] = check(Path(root, str(number)))
             except Exception as error:

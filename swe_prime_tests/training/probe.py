@@ -6,6 +6,7 @@ Starting workers is most of what a test of an engine costs, so one start does bo
 import os
 from pathlib import Path
 
+import psutil
 import torch
 from torch.distributed.tensor import DTensor
 
@@ -26,6 +27,13 @@ def record(run):
     if accelerator.is_main_process:
         torch.save((loss, gradients), run.folder / "gradients.pt")
     forget_accelerator()
+
+
+def record_open_ports(folder):
+    """The addresses at which this worker and its launcher listen."""
+    sockets = [each for process in (psutil.Process(), psutil.Process().parent()) for each in process.net_connections()]
+    addresses = [each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN]
+    (folder / f"listening-{os.environ['RANK']}.txt").write_text("\n".join(addresses))
 
 
 def gather_in_place_of_ring_attention():
@@ -58,4 +66,5 @@ if __name__ == "__main__":
         gather_in_place_of_ring_attention()
     for folder in sorted(Path(os.environ["PROBE_RUNS"]).iterdir()):
         record(Run.load(folder))
+        record_open_ports(folder)
     worker.main()

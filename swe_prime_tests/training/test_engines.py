@@ -44,6 +44,9 @@ class Probe:
             assert loss == pytest.approx(expected_loss, rel=1e-6), folder.name
             torch.testing.assert_close(gradients, expected, rtol=1e-4, atol=1e-6)
 
+    def listening_at(self):
+        return {address for file in self.folder.glob("*/listening-*") for address in file.read_text().split()}
+
 
 def assert_alike(output, expected):
     for column in ("loss", "grad_norm", "selected_tokens"):
@@ -73,6 +76,7 @@ def test_fsdp2_also_from_the_checkpoint_of_one_worker(tmp_path, model_of, monkey
     output = tiny.finetune(tmp_path, model, ROWS, launch, **SETTINGS, processes=2)
 
     assert "Resuming after step 2 of 6, on 2 x cpu with fsdp2" in capfd.readouterr().err
+    assert launch.listening_at() == {"127.0.0.1"}
     launch.assert_gradients_are_the_formulas()
     assert_alike(output, tiny.finetune(tmp_path / "alone", model, ROWS, **SETTINGS))
 
