@@ -19,8 +19,8 @@ from swe_prime_assets.core.settings.experiment import Goal
 from swe_prime_assets.pipeline.graph import STAGES
 from swe_prime_tests.benchmarks.measuring import SWE_PRIME, measure, pool_of, shared
 from swe_prime_tests.dataset.chats import CODER, template_file
-from swe_prime_tests.defs.waiting import eventually
 from swe_prime_tests.defs.webserver import running_ui
+from swe_prime_tests.waiting import until
 from swe_prime_tests.workspaces import MINILM, edit_settings, write_settings
 
 SEED = 11
@@ -120,7 +120,7 @@ def materialize(address, asset):
     tags = [{"key": "dagster/partition", "value": "main"}] if STAGES[asset].partitioned_by else []
     parameters = {"selector": job | {"assetSelection": [{"path": [asset]}]}, "executionMetadata": {"tags": tags}}
     run = ask(LAUNCH, parameters=parameters)["data"]["launchRun"]["run"]["id"]
-    ended = eventually(lambda: {ask(STATUS, id=run)["data"]["runOrError"]["status"]} & {"SUCCESS", "FAILURE"}, 3600)
+    ended = until(lambda: {ask(STATUS, id=run)["data"]["runOrError"]["status"]} & {"SUCCESS", "FAILURE"}, 3600)
     assert ended == {"SUCCESS"}, asset
 
 

@@ -9,9 +9,8 @@ import time
 
 import psutil
 
+from swe_prime_tests.waiting import PATIENCE, until
 from swe_prime_tests.workspaces import SWE_PRIME
-
-PATIENCE = 300
 
 
 class Command:
@@ -46,13 +45,6 @@ class Command:
     def __exit__(self, *exception):
         self.process.send_signal(signal.SIGINT)
         self.process.wait(PATIENCE)
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
 
 
 def are_gone(processes):

@@ -17,9 +17,10 @@ import pytest
 from swe_prime_assets.cluster.home import Home
 from swe_prime_assets.pipeline.planner import Planner, Target
 from swe_prime_assets.pipeline.runner import materialize
-from swe_prime_tests.cluster.commands import Command, are_gone, listening, until
+from swe_prime_tests.cluster.commands import Command, are_gone, listening
 from swe_prime_tests.conftest import missing
 from swe_prime_tests.llm.server import DROP, Server, completion
+from swe_prime_tests.waiting import until
 from swe_prime_tests.workspaces import compute, edit_settings, sample_workspace, swe_prime
 
 LAYER = Path(__file__).parents[2] / ".venv-cluster"

@@ -8,9 +8,10 @@ import subprocess
 import psutil
 import pytest
 
-from swe_prime_tests.cluster.commands import Command, are_gone, listening, until
+from swe_prime_tests.cluster.commands import Command, are_gone, listening
 from swe_prime_tests.defs.test_training import ROWS, materialize, workers_in
 from swe_prime_tests.training import tiny
+from swe_prime_tests.waiting import until
 from swe_prime_tests.workspaces import write_settings
 
 

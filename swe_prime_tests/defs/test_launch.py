@@ -10,7 +10,7 @@ from filelock import FileLock
 from swe_prime_assets.cli.init import lay_out
 from swe_prime_assets.defs.instance import open_instance
 from swe_prime_assets.pipeline.planner import Planner, Target
-from swe_prime_tests.defs.waiting import eventually
+from swe_prime_tests.waiting import until
 from swe_prime_tests.workspaces import SWE_PRIME, edit_settings, swe_prime
 
 
@@ -34,7 +34,7 @@ def test_a_killed_run_is_marked_failed_and_a_living_one_is_not(workspace, daemon
     command = [SWE_PRIME, "run", "--until", "tasks"]
     with FileLock(workspace.store / "locks" / recipe.key), subprocess.Popen(command, cwd=workspace.root) as run:
         try:
-            eventually(lambda: daemon.instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])))
+            until(lambda: daemon.instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])))
             assert status() == ["STARTED"]
         finally:
             run.kill()

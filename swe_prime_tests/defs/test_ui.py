@@ -16,9 +16,9 @@ from playwright.sync_api import expect, sync_playwright
 from swe_prime_assets.defs.instance import open_instance
 from swe_prime_assets.pipeline.planner import Planner, Target
 from swe_prime_assets.pipeline.runner import run
-from swe_prime_tests.defs.waiting import eventually
 from swe_prime_tests.defs.webserver import running_ui
 from swe_prime_tests.llm.server import Server
+from swe_prime_tests.waiting import until
 from swe_prime_tests.workspaces import compute, edit_settings, sample_workspace
 
 PATIENCE_MS = 180_000
@@ -103,7 +103,7 @@ def finished(history, experiment, runs=1):
         found = history.get_runs(dg.RunsFilter(tags={"dagster/partition": experiment}))
         return len(found) >= runs and all(run.is_finished for run in found) and found[0]
 
-    return eventually(ended)
+    return until(ended)
 
 
 def test_materialize_computes_an_experiment_and_shows_it(page, workspace, history):
@@ -122,7 +122,7 @@ def test_an_edit_shows_as_out_of_date_and_a_mistake_as_text(page, workspace, his
     launch(page, "/assets/selected_subset", "edited")
     assert finished(history, "edited").is_success
     edit_settings(workspace, "experiments.edited.selection.budget", 0.5)
-    eventually(lambda: history.fetch_observations(dg.AssetKey("selected_subset"), limit=1).records)
+    until(lambda: history.fetch_observations(dg.AssetKey("selected_subset"), limit=1).records)
     page.goto("/assets/selected_subset?view=partitions&partition=edited")
     expect(page.get_by_text("OUT OF DATE: selection.budget changed from 0.25 to 0.5")).to_be_visible()
     page.screenshot(path=tmp_path / "out-of-date.png")
@@ -130,7 +130,7 @@ def test_an_edit_shows_as_out_of_date_and_a_mistake_as_text(page, workspace, his
     edit_settings(workspace, "experiments.edited.masking", {MARKUP.replace(".", ""): 1})
     try:
         readable = dg.AssetCheckKey(dg.AssetKey("settings"), "readable")
-        eventually(lambda: not history.get_latest_asset_check_evaluation_record(readable).evaluation.passed)
+        until(lambda: not history.get_latest_asset_check_evaluation_record(readable).evaluation.passed)
         page.goto("/assets/settings?view=checks")
         page.get_by_text(MARKUP.replace(".", "")).wait_for()
         page.screenshot(path=tmp_path / "mistake.png")

@@ -1,11 +1,10 @@
 """`swe-prime ui` on a free port of loopback."""
 
 import subprocess
-import urllib.request
 from contextlib import contextmanager
 
 from swe_prime_assets.core.processes import LOOPBACK, free_ports
-from swe_prime_tests.defs.waiting import eventually
+from swe_prime_tests.waiting import answers, until
 from swe_prime_tests.workspaces import SWE_PRIME
 
 
@@ -16,7 +15,8 @@ def running_ui(workspace, **options):
     command = [SWE_PRIME, "ui", "--port", str(port)]
     with subprocess.Popen(command, cwd=workspace.root, **options) as server:
         try:
-            eventually(lambda: urllib.request.urlopen(f"http://127.0.0.1:{port}/server_info").close() is None)
+            until(lambda: server.poll() is not None or answers(f"http://127.0.0.1:{port}/server_info"))
+            assert server.poll() is None, f"the UI ended with exit code {server.returncode}"
             yield f"http://127.0.0.1:{port}"
         finally:
             server.terminate()

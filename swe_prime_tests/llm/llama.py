@@ -3,16 +3,15 @@
 import json
 import socket
 import subprocess
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.request import urlopen
 
 import gguf
 import numpy as np
 import safetensors
 from huggingface_hub import snapshot_download
 
+from swe_prime_tests.waiting import answers, until
 from swe_prime_tests.workspaces import SMOLLM
 
 _EIGHT_BITS = gguf.GGMLQuantizationType.Q8_0
@@ -80,15 +79,8 @@ def serving(program, model, context):
         subprocess.Popen([program, "-m", model, *map(str, options)], stdout=log, stderr=log) as process,
     ):
         try:
-            while not _is_up(port):
-                assert process.poll() is None, Path(log.name).read_text()
-                time.sleep(0.1)
+            until(lambda: process.poll() is not None or answers(f"http://127.0.0.1:{port}/health"))
+            assert process.poll() is None, Path(log.name).read_text()
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             process.kill()
-
-
-def _is_up(port):
-    with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
-        return True
-    return False
