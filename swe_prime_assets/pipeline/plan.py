@@ -72,6 +72,7 @@ class _Outputs:
 
 def _rows(planner: Planner, experiment: str, until: str, outputs: _Outputs) -> list[PlanRow]:
     goal = planner.goal(experiment, until)
+    planner.look_at_images(goal)
     owners = {target: outputs.claim(experiment, target) for target in goal}
     by_asset = groupby(goal, lambda target: target.asset)
     rows = {asset: _row(planner, experiment, {t: owners[t] for t in targets}) for asset, targets in by_asset}

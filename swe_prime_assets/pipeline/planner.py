@@ -11,6 +11,7 @@ from swe_prime_assets.core.errors import UserError, suggest
 from swe_prime_assets.core.hashing import hash_value
 from swe_prime_assets.core.hub import Remote
 from swe_prime_assets.core.settings.base import Section
+from swe_prime_assets.core.settings.evaluation import Images
 from swe_prime_assets.core.settings.experiment import Settings
 from swe_prime_assets.core.settings.load import load_settings
 from swe_prime_assets.core.workspace import Workspace
@@ -19,6 +20,7 @@ from swe_prime_assets.pipeline.values import counted, pinned, shown, values_read
 from swe_prime_assets.pipeline.versions import source_version
 from swe_prime_assets.store.computed import Computed
 from swe_prime_assets.store.fingerprints import fingerprint
+from swe_prime_assets.store.images import images_fingerprint
 from swe_prime_assets.store.output import Output, Recipe
 from swe_prime_assets.store.pins import Pins
 from swe_prime_assets.store.store import Store
@@ -63,6 +65,7 @@ class Planner:
         self.status = cache(self._status)
         self._hash = cache(self._hash_now)
         self._require = cache(self._require_now)
+        self._images: dict[Images, str] = {}
 
     def targets(self, experiment: str, asset: str) -> list[Target]:
         """The partitions of an asset that an experiment uses."""
@@ -127,6 +130,7 @@ class Planner:
             if need := self.unmet(target):
                 raise UserError(f"Experiment `{target.partition}` cannot compute `{target}`. {need}")
         self.pin(targets, refresh=refresh)
+        self.look_at_images(targets)
         for target in targets:
             if target.stage.has_prerequisites and not self.status(target).fresh:
                 self._require(target)
@@ -135,6 +139,13 @@ class Planner:
         for remote in dict.fromkeys(remote for target in targets for remote in self.remotes(target)):
             self.pins.pin(remote, refresh=refresh)
         self.status.cache_clear()
+
+    def look_at_images(self, targets: list[Target]) -> None:
+        """Notice images that were changed. That is slow, so whoever only reads results goes by the last look."""
+        for _, value in (leaf for target in targets for leaf in counted(self.values(target))):
+            if isinstance(value, Images) and value not in self._images:
+                self._images[value] = images_fingerprint(value.folder, self.store.fingerprints, refresh=True)
+                self.status.cache_clear()
 
     def _require_now(self, target: Target) -> None:
         values = pinned(self.values(target), self.pins)
@@ -220,6 +231,8 @@ class Planner:
             # The name of a dump's file can give a run its instance, or say which runs a result file labels.
             name = value.name if stage.partitioned_by == "dump" and value.is_file() else ""
             return f"content:{self._hash(value, stage.reads_weights)} {name}".rstrip()
+        if isinstance(value, Images):
+            return f"content:{self._images.get(value) or images_fingerprint(value.folder, self.store.fingerprints)}"
         return str(self.pins.get(value)) if isinstance(value, Remote) else value
 
     def _hash_now(self, path: Path, weights: bool) -> str:

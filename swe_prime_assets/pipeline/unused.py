@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from swe_prime_assets.core.hub import Remote
+from swe_prime_assets.core.settings.evaluation import Images
 from swe_prime_assets.core.workspace import Workspace
 from swe_prime_assets.pipeline.graph import STAGES
 from swe_prime_assets.pipeline.planner import Planner, Target
@@ -51,7 +52,8 @@ def _keys(planner: Planner, target: Target, items: list[Item]) -> Iterator[str]:
 
 def _candidates(planner: Planner, target: Target, items: list[Item]) -> Iterator[str]:
     """While a target's inputs are stale its key is unknown, and whatever has its settings could prove to be its own."""
-    plain = {name: value for name, value in counted(planner.values(target)) if not isinstance(value, Path | Remote)}
+    settings = counted(planner.values(target))
+    plain = {name: value for name, value in settings if not isinstance(value, Path | Remote | Images)}
     for item in items:
         if item.kind == COSTLY_OUTPUTS[target.asset]:
             manifest = Manifest.read(item.folder)  # work in progress has none to tell by

@@ -7,6 +7,7 @@ from typing import Any
 
 from swe_prime_assets.core.hub import Remote
 from swe_prime_assets.core.settings.base import OPERATIONAL, Section
+from swe_prime_assets.core.settings.evaluation import Images
 from swe_prime_assets.core.settings.experiment import Settings
 from swe_prime_assets.pipeline.graph import Stage
 from swe_prime_assets.store.pins import Pins
@@ -49,6 +50,8 @@ def _leaves(section: Section, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def _written(value: Any, root: Path) -> Any:
     if isinstance(value, tuple):
         return [_written(item, root) for item in value]
+    if isinstance(value, Images):
+        return _written(value.folder, root)
     if isinstance(value, Path):
         return str(value.relative_to(root) if value.is_relative_to(root) else value)
     return str(value) if isinstance(value, Remote) else value

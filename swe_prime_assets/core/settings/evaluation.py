@@ -2,17 +2,31 @@
 
 import re
 import shlex
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, JsonValue, PlainValidator, PositiveFloat, ValidationInfo
+from pydantic import AfterValidator, Field, JsonValue, PlainValidator, PositiveFloat, PositiveInt, ValidationInfo
 
 from swe_prime_assets.core.settings.base import OPERATIONAL, LocalPath, Section, local_path
 from swe_prime_assets.core.settings.judge import Address
 
 BUBBLEWRAP = ("bubblewrap", "bubblewrap-system")
 SERVERS = ("vllm", "transformers")
+
+
+@dataclass(frozen=True)
+class Images:
+    """A folder of unpacked images. It is no `Path`, as it is too large to count by its content."""
+
+    folder: Path
+
+
+def _images(value: Any, info: ValidationInfo) -> Images:
+    if not (folder := local_path(value, info)).is_dir():
+        raise ValueError(f"{folder} is a file. Name the folder that holds each task's image as TASK/rootfs")
+    return Images(folder)
 
 
 def _harbor_tasks(value: Any, info: ValidationInfo) -> Path | str:
@@ -54,9 +68,9 @@ class EvaluationSettings(Section):
     """Harbor's options for that agent. For OpenHands, `version` is 0.54.0 and `max_iterations` 100 unless set here."""
     sandbox: str = "docker"
     """`docker`, `bubblewrap`, `bubblewrap-system`, or another of Harbor's environments, such as `modal`."""
-    sandbox_options: Annotated[dict[str, JsonValue], OPERATIONAL] = Field(default_factory=dict)
+    sandbox_options: dict[str, JsonValue] = Field(default_factory=dict)
     """Harbor's options for that environment."""
-    images: Annotated[LocalPath | None, OPERATIONAL] = None
+    images: Annotated[Images, PlainValidator(_images)] | None = None
     """For `bubblewrap`: the folder that holds each task's unpacked image as `TASK/rootfs`."""
     concurrency: Annotated[int, Field(ge=1, le=1024), OPERATIONAL] = 8
     """The most tasks that are attempted at once."""
@@ -65,6 +79,8 @@ class EvaluationSettings(Section):
     """`vllm`, `transformers` (for a CPU), or a command with `{model}` and `{port}` that serves OpenAI's protocol."""
     tool_parser: str | None = None
     """vLLM's parser of the model's tool calls. By default, the one that fits its chat template."""
+    context_length: PositiveInt | None = None
+    """The most tokens of a conversation, for `vllm` and for an endpoint that states its own. By default the model's."""
     start_timeout: Annotated[PositiveFloat, OPERATIONAL] = 1800.0
     """Seconds to wait for the server to load the model."""
     endpoint: Annotated[Annotated[Address, AfterValidator(_without_credentials)] | None, OPERATIONAL] = None

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,8 @@ from harbor.trial.trial import Trial
 
 from swe_prime_assets.evaluation.driver.bubblewrap import Bubblewrap
 from swe_prime_assets.evaluation.driver.configs import agent_config, sandbox_config
-from swe_prime_assets.evaluation.driver.protocol import FAULT, GATEWAY, PORT, SOCKET, Request
+from swe_prime_assets.evaluation.driver.protocol import DELAY, FAULT, GATEWAY, PORT, SOCKET, Request
+from swe_prime_assets.evaluation.driver.waits import delay_in
 
 _FORWARD = f"python3 -I -S {GATEWAY}/forward.py {GATEWAY}/{SOCKET} {PORT}"
 # A repository of our own leaves the task's untouched, and does not mind what the model commits or resets.
@@ -24,6 +27,8 @@ _AFTER = f"{_SNAPSHOT} && git diff --cached --no-color $(cat $GIT_DIR/before) > 
 
 # Docker mounts the logs from the store, and Harbor's `exclude_logs` only filters logs that it downloads.
 _FORGET_SECRET = "rm -f /logs/agent/.jwt_secret"
+
+_UNSEEN = "the time ran out in a remote sandbox, whose waits for the endpoint cannot be seen"
 
 
 class EndpointError(Exception):
@@ -54,27 +59,38 @@ async def _trial(request: Request, name: str, task: str) -> Trial:
         environment=sandbox_config(request),
     )
     trial = await Trial.create(config)
-    sandbox = trial.agent_environment
+    hooks = _Hooks(request, trial)
+    trial.add_hook(TrialEvent.AGENT_START, hooks.before_agent)
+    trial.add_hook(TrialEvent.AGENT_END, hooks.after_agent)
+    return trial
 
-    async def before(event: Any) -> None:
-        await _quietly(trial, _BEFORE)
-        if request.gateway and isinstance(trial.agent, BaseInstalledAgent):
+
+@dataclass
+class _Hooks:
+    request: Request
+    trial: Trial
+    started: float = 0
+
+    async def before_agent(self, event: Any) -> None:
+        sandbox = self.trial.agent_environment
+        await _quietly(self.trial, _BEFORE)
+        if self.request.gateway and isinstance(self.trial.agent, BaseInstalledAgent):
             if (opened := await sandbox.exec(_FORWARD)).return_code:
                 raise EndpointError(f"The image needs python3 to reach the model: {opened.stderr or opened.stdout}")
             if isinstance(sandbox, Bubblewrap):
                 sandbox.prelude = _FORWARD
+        self.started = time.monotonic()
 
-    async def after(event: Any) -> None:
+    async def after_agent(self, event: Any) -> None:
+        sandbox, folder = self.trial.agent_environment, self.trial.paths.trial_dir
+        if delay := _UNSEEN if self.request.endpoint else delay_in(folder, self.started, time.monotonic()):
+            (folder / DELAY).write_text(delay)
         if isinstance(sandbox, Bubblewrap):
             sandbox.prelude = None
-        await _quietly(trial, _FORGET_SECRET)
-        if (fault := trial.paths.trial_dir / FAULT).exists():
-            raise EndpointError(fault.read_text())
-        await _quietly(trial, _AFTER)
-
-    trial.add_hook(TrialEvent.AGENT_START, before)
-    trial.add_hook(TrialEvent.AGENT_END, after)
-    return trial
+        await _quietly(self.trial, _FORGET_SECRET)
+        if (folder / FAULT).exists():
+            raise EndpointError((folder / FAULT).read_text())
+        await _quietly(self.trial, _AFTER)
 
 
 async def _quietly(trial: Trial, command: str) -> None:

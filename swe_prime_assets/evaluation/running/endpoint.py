@@ -10,6 +10,8 @@ from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.evaluation.running.tool_calls import UNPARSED, was_parsed
 
 KEY = "SWE_PRIME_ENDPOINT_KEY"
+REPLY_SECONDS = 3600
+"""A task need not have a time limit, and must not wait for ever."""
 
 _PROBE = {
     "messages": [{"role": "user", "content": "List the files in the current folder."}],
@@ -35,11 +37,11 @@ class Endpoint:
     key: str | None = field(default=None, repr=False)
 
     def client(self) -> httpx2.Client:
-        """A reply may take as long as the task allows, and never waits for a free connection."""
+        """A request never waits for a free connection."""
         return httpx2.Client(
             base_url=self.url,
             headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
-            timeout=httpx2.Timeout(None, connect=30),
+            timeout=httpx2.Timeout(REPLY_SECONDS, connect=30),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
             trust_env=httpx2.URL(self.url).host not in ("127.0.0.1", "localhost", "::1"),
         )
@@ -52,17 +54,18 @@ class Endpoint:
         except httpx2.HTTPError:
             return None
 
-    def refuse_if_wrong(self) -> None:
-        """Some servers answer for any name, and the score would be another model's."""
+    def card(self) -> dict[str, Any]:
+        """What it says of our model. Some servers answer for any name, so one that lists only others is refused."""
         if (answer := self.models()) is None:
-            return
+            return {}
         if answer.status_code in (401, 403):
             raise UserError(f"{self.url} refuses us (HTTP {answer.status_code}). Put its key in {KEY}.")
-        if (served := _names(answer)) and self.model not in served:
+        if (cards := _cards(answer)) and self.model not in cards:
             raise UserError(
-                f"{self.url} serves {', '.join(served[:5])}, and not {self.model}. "
+                f"{self.url} serves {', '.join(list(cards)[:5])}, and not {self.model}. "
                 "Serve that, or give the name that it has there in `evaluation.served_name`."
             )
+        return cards.get(self.model, {})
 
     def refuse_if_unparsed(self) -> None:
         """For sandboxes whose requests we do not see: ask for a tool call ourselves."""
@@ -95,8 +98,8 @@ def lacks_parser(reply: httpx2.Response) -> bool:
     return reply.status_code == 400 and b"--tool-call-parser" in reply.content
 
 
-def _names(answer: httpx2.Response) -> list[Any]:
+def _cards(answer: httpx2.Response) -> dict[str, dict[str, Any]]:
     try:
-        return [str(model["id"]) for model in answer.json()["data"]]
+        return {str(card["id"]): card for card in answer.json()["data"]}
     except (ValueError, KeyError, TypeError):
-        return []
+        return {}

@@ -1,18 +1,16 @@
 """Attempting the tasks that have no graded trial yet, with the model served for as long as that takes."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from swe_prime_assets.core.errors import UserError
-from swe_prime_assets.core.hub import Remote
 from swe_prime_assets.core.progress import Progress
 from swe_prime_assets.core.settings.evaluation import EvaluationSettings
-from swe_prime_assets.evaluation.running.endpoint import KEY, Endpoint, Watch
+from swe_prime_assets.evaluation.running.endpoint import Endpoint, Watch
 from swe_prime_assets.evaluation.running.gateway import gateway
 from swe_prime_assets.evaluation.running.harbor import Harbor
+from swe_prime_assets.evaluation.running.model import Model
 from swe_prime_assets.evaluation.running.server import served
 from swe_prime_assets.evaluation.running.tool_calls import UNPARSED
 from swe_prime_assets.evaluation.running.trials import Trials
@@ -20,16 +18,6 @@ from swe_prime_assets.training.base_model import fetch_weights
 
 UNPARSED_CALLS = 5
 """After so many unparsed calls and no parsed one, the evaluation stops early."""
-
-
-@dataclass(frozen=True)
-class Model:
-    source: Path | Remote
-    template: Path | None = None
-
-    def at(self, url: str, served_name: str | None) -> Endpoint:
-        name = self.source.repo if isinstance(self.source, Remote) else str(self.source)
-        return Endpoint(url, served_name or name, os.environ.get(KEY, "").strip() or None)
 
 
 def evaluate(harbor: Harbor, model: Model | None, all_trials: list[Trials], progress: Progress) -> str | None:
@@ -63,8 +51,7 @@ def _serving(
     if model is None:
         yield None, lambda: True
     elif settings.endpoint:
-        endpoint = model.at(settings.endpoint, settings.served_name)
-        endpoint.refuse_if_wrong()
+        endpoint = model.at(settings.endpoint, settings)
         yield endpoint, Watch(endpoint).is_up
     else:
         weights = model.source if isinstance(model.source, Path) else fetch_weights(model.source)

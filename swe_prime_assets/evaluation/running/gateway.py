@@ -1,12 +1,13 @@
 """The one way out of a sandbox: a socket that passes chat requests on to the model.
 
-It adds the endpoint's key, which so stays outside. And it sees what agents do not report: a failing endpoint, and tool
-calls that come back as text. A trial calls `/TRIAL/v1/chat/completions`, so each fault is written down for its trial.
+It adds the endpoint's key, which so stays outside. And it sees what agents do not report: a failing or slow endpoint,
+and tool calls that come back as text. A trial calls `/TRIAL/v1/chat/completions`, so each is noted for its trial.
 """
 
 import json
 import re
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from typing import Any
 import httpx2
 
 from swe_prime_assets.evaluation.driver.protocol import FAULT
+from swe_prime_assets.evaluation.driver.waits import log_request
 from swe_prime_assets.evaluation.running.endpoint import Endpoint, lacks_parser
 from swe_prime_assets.evaluation.running.tool_calls import was_parsed
 
@@ -44,27 +46,41 @@ class Gateway(ThreadingUnixStreamServer):
         return not self._calls[True] and self._calls[False] >= at_least
 
     def relay(self, trial: Path, request: dict[str, Any]) -> httpx2.Response:
+        log_request(trial, asked := time.monotonic())
+        reply = self._ask(request)
+        failed = not reply.is_success and reply.status_code not in _OWN_FAULT
+        log_request(trial, asked, ended=time.monotonic(), failed=failed)
+        if failed:
+            (trial / FAULT).write_text(f"the endpoint failed with HTTP {reply.status_code}")
+            # Its own words could quote the key.
+            return _error(reply.status_code, "The endpoint failed.")
+        self._count(trial, request, reply)
+        if fault := self._fault(trial, reply):
+            (trial / FAULT).write_text(fault)
+        else:
+            (trial / FAULT).unlink(missing_ok=True)
+        return reply
+
+    def _ask(self, request: dict[str, Any]) -> httpx2.Response:
         try:
-            reply = self.client.post("chat/completions", json=request | {"model": self.endpoint.model})
-        except httpx2.HTTPError as error:
-            reply = _error(502, f"The endpoint gives no answer ({type(error).__name__}).")
+            return self.client.post("chat/completions", json=request | {"model": self.endpoint.model})
+        except httpx2.HTTPError:
+            return httpx2.Response(502)
+
+    def _count(self, trial: Path, request: dict[str, Any], reply: httpx2.Response) -> None:
         parsed = False if lacks_parser(reply) else was_parsed(request, reply.content)
         self._calls[parsed] += 1
         if parsed is False:
             self._unparsed.add(trial)
         if reply.is_success:
             self._answered.add(trial)
-        elif reply.status_code not in _OWN_FAULT:
-            (trial / FAULT).write_text(f"the endpoint failed with HTTP {reply.status_code}")
-            # Its own words could quote the key.
-            return _error(reply.status_code, "The endpoint failed.")
+
+    def _fault(self, trial: Path, reply: httpx2.Response) -> str | None:
         if trial in self._unparsed and not self._calls[True]:
-            (trial / FAULT).write_text("the server left tool calls unparsed")
-        elif trial not in self._answered:
-            (trial / FAULT).write_text(f"the endpoint refused the task's first request with HTTP {reply.status_code}")
-        else:
-            (trial / FAULT).unlink(missing_ok=True)
-        return reply
+            return "the server left tool calls unparsed"
+        if trial not in self._answered:
+            return f"the endpoint refused the task's first request with HTTP {reply.status_code}"
+        return None
 
 
 @contextmanager

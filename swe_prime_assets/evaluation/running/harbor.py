@@ -76,7 +76,7 @@ class Harbor:
             agent_options=settings.agent_options,
             sandbox=settings.sandbox,
             sandbox_options=settings.sandbox_options,
-            images=str(settings.images.absolute()) if settings.images else None,
+            images=str(settings.images.folder.absolute()) if settings.images else None,
             concurrency=settings.concurrency,
             openhands=str(OPENHANDS.folder),
             openhands_pins=str(PINS / "openhands.txt"),

@@ -85,6 +85,8 @@ def command(settings: EvaluationSettings, model: Path, port: int) -> list[str]:
     words = _words(settings)
     if any("{gpus}" in word for word in words):
         values["gpus"] = _usable_gpus(model)
+    if settings.server == "vllm" and settings.context_length:
+        words += ["--max-model-len", str(settings.context_length)]
     if settings.server == "vllm" and parser == "glm47":
         words += ["--reasoning-parser", "glm47"]
     return [re.sub(r"\{(\w+)\}", lambda name: str(values.get(name[1], name[0])), word) for word in words]

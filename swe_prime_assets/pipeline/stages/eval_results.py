@@ -14,8 +14,9 @@ from swe_prime_assets.evaluation.imports import import_results
 from swe_prime_assets.evaluation.results import Attempt, attempts_in, record, rows
 from swe_prime_assets.evaluation.running import server
 from swe_prime_assets.evaluation.running.benchmarks import Runnable, runnable, tasks_of
-from swe_prime_assets.evaluation.running.evaluate import Model, evaluate
+from swe_prime_assets.evaluation.running.evaluate import evaluate
 from swe_prime_assets.evaluation.running.harbor import harbor_for
+from swe_prime_assets.evaluation.running.model import Model
 from swe_prime_assets.evaluation.running.prerequisites import refuse_if_unable
 from swe_prime_assets.evaluation.running.tool_calls import parser_for
 from swe_prime_assets.evaluation.running.trials import Trials
@@ -23,6 +24,7 @@ from swe_prime_assets.pipeline.held_out import benchmark_issues
 from swe_prime_assets.pipeline.job import Job
 from swe_prime_assets.pipeline.served_names import refuse_if_name_is_shared
 from swe_prime_assets.pipeline.values import pinned
+from swe_prime_assets.store.images import image_fingerprint
 from swe_prime_assets.store.output import Recipe
 from swe_prime_assets.store.pins import Pins
 
@@ -47,7 +49,7 @@ def require(
                 model = pinned(settings.experiments[experiment].model, pins)
                 parser_for(fetch(model.name, only=("*.jinja", "tokenizer_config.json")), model.chat_template)
         elif evaluation.needs_model and evaluation.endpoint and base_model:
-            Model(base_model.name).at(evaluation.endpoint, evaluation.served_name).refuse_if_wrong()
+            Model(base_model.name).at(evaluation.endpoint, evaluation)
         for name, benchmark in evaluated_benchmarks.items():
             benchmark_issues(name, benchmark)  # refuses a table that lacks tasks
             refuse_if_unable(harbor, runnable(name, benchmark, harbor))
@@ -66,7 +68,7 @@ def build(
     folder = job.cache("evaluation").folder / job.out.recipe.key
     with harbor_for(evaluation) as harbor:
         benchmarks = [runnable(name, benchmark, harbor) for name, benchmark in sorted(evaluated_benchmarks.items())]
-        all_trials = [Trials(one, folder / _key(job.out.recipe, one)) for one in benchmarks]
+        all_trials = [Trials(one, folder / _key(job.out.recipe, one), _images(evaluation, one)) for one in benchmarks]
         for trials in all_trials:
             trials.adopt(folder.parent.glob(f"[!.]*/{trials.folder.name}"))
         untried = evaluate(harbor, _model(job, evaluation, base_model), all_trials, job.progress)
@@ -76,10 +78,17 @@ def build(
 
 
 def _key(recipe: Recipe, benchmark: Runnable) -> str:
-    """Trials do not depend on the other benchmarks, so adding one runs only that."""
-    settings = {name: value for name, value in recipe.settings.items() if "benchmarks." not in name}
+    """Trials do not depend on other benchmarks or other tasks' images, so a new one of those runs alone."""
+    others = ("evaluated_benchmarks.", "evaluation.benchmarks.", "evaluation.images")
+    settings = {name: value for name, value in recipe.settings.items() if not name.startswith(others)}
     tasks = [benchmark.name, benchmark.version, sorted(benchmark.tasks)]
     return hash_value([recipe.version, recipe.inputs, settings, tasks])
+
+
+def _images(evaluation: EvaluationSettings, benchmark: Runnable) -> dict[str, str]:
+    tasks = {task.lower() for task in benchmark.tasks}
+    images = evaluation.images.folder.iterdir() if evaluation.images else ()
+    return {image.name.lower(): image_fingerprint(image) for image in images if image.name.lower() in tasks}
 
 
 def _model(job: Job, evaluation: EvaluationSettings, base_model: ModelSettings | None) -> Model | None:

@@ -51,11 +51,11 @@ class ScriptedModel(Server):
         if port:
             self.socket.close()
             self.socket = socket.create_server(("127.0.0.1", port))
-        self.names, self.key = ["scripted"], None
+        self.card, self.key = {"id": "scripted"}, None
 
         class Handler(self.RequestHandlerClass):
             def do_GET(self):
-                data = json.dumps({"data": [{"id": name} for name in self.server.names]}).encode()
+                data = json.dumps({"data": [self.server.card]}).encode()
                 self.send_response(200 if self.is_allowed() else 401)
                 self.send_header("content-length", str(len(data)))
                 self.end_headers()

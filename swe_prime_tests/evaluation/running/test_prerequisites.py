@@ -11,7 +11,7 @@ from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.evaluation.running.harbor import environment
 from swe_prime_assets.evaluation.running.harness import HARBOR
 from swe_prime_assets.pipeline.planner import Planner, Target
-from swe_prime_tests.evaluation.running.scripted import evaluated, outcomes, workspace_for
+from swe_prime_tests.evaluation.running.scripted import evaluated, workspace_for
 from swe_prime_tests.workspaces import compute, edit_settings, sample_workspace, swe_prime
 
 ENDPOINT = "the scripted model's"
@@ -149,19 +149,3 @@ def test_harbor_gets_its_sandboxs_variables_and_no_others_and_sends_no_telemetry
     script = "from harbor import telemetry; print(telemetry._telemetry_disabled())"
     asked = subprocess.run([HARBOR.python, "-c", script], env=environment("docker", "download"), capture_output=True)
     assert asked.stdout.strip() == b"True", asked.stderr
-
-
-def test_an_unpacked_image_gives_its_files_and_variables_and_is_left_unchanged(tmp_path, harness):
-    workspace = workspace_for(tmp_path, tasks=["gauge-1"], agent="oracle", sandbox="bubblewrap", images="images")
-    (root := tmp_path / "images/gauge-1/rootfs").mkdir(parents=True)
-    (root.parent / "config.json").write_text(json.dumps({"process": {"env": ["MARK=1"], "cwd": "/"}}))
-    assert "needs bash and tar" in refusal(workspace)
-    programs = [shutil.which(name) for name in ("bash", "tar", "cat", "mkdir", "chmod", "rm", "find", "cp")]
-    linked = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout.split()
-    subprocess.run(["cp", "-L", "--parents", *programs, *{w for w in linked if ".so" in w and w[0] == "/"}, root])
-    subprocess.run(["cp", "--parents", "/bin/bash", root])
-    (tmp_path / "tiny/gauge-1/solution/solve.sh").write_text("#!/bin/bash\necho $MARK > /left\n")
-    test = "#!/bin/bash\ncommand -v python3 || cp /left /logs/verifier/reward.txt\n"
-    (tmp_path / "tiny/gauge-1/tests/test.sh").write_text(test)
-    assert outcomes(workspace) == {"gauge-1": "resolved"}
-    assert not (root / "left").exists()

@@ -3,8 +3,7 @@
 import json
 import subprocess
 import sys
-import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,9 +14,11 @@ from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.settings.evaluation import EvaluationSettings
 from swe_prime_assets.evaluation.running import server
 from swe_prime_assets.evaluation.running.endpoint import KEY, Endpoint, Watch
+from swe_prime_assets.evaluation.running.model import Model
 from swe_prime_assets.evaluation.running.server import HERMES_REPLIES, command, served
 from swe_prime_tests.evaluation.running.scripted import evaluated, reply, workspace_for
 from swe_prime_tests.llm.server import error
+from swe_prime_tests.waiting import until
 from swe_prime_tests.workspaces import edit_settings
 
 
@@ -27,15 +28,13 @@ def server_that(manner):
 
 def all_ended(root):
     """Whether the server and its worker end. The wait only lets the kernel catch up."""
-    for pid in map(int, (root / "pids").read_text().split()):
-        with suppress(psutil.NoSuchProcess):
-            for _ in range(1000):
-                if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
-                    break
-                time.sleep(0.05)
-            else:
-                return False
-    return True
+    return until(lambda: not any(map(is_alive, (root / "pids").read_text().split())))
+
+
+def is_alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 @pytest.fixture
@@ -114,6 +113,7 @@ def test_vllm_is_started_on_loopback_with_the_templates_parser(tmp_path):
     words = command(EvaluationSettings(), folder, 8001)
     assert words[:7] == ["vllm", "serve", str(folder), "--host", "127.0.0.1", "--port", "8001"]
     assert words[-3:] == ["--enable-auto-tool-choice", "--tool-call-parser", "qwen3_coder"]
+    assert command(EvaluationSettings(context_length=4096), folder, 8001) == [*words, "--max-model-len", "4096"]
 
 
 @pytest.mark.parametrize(("gpus", "heads", "used"), [(8, 32, 8), (8, 20, 4), (6, 32, 4), (3, 32, 2), (0, 32, 1)])
@@ -141,12 +141,31 @@ def test_transformers_parses_a_call_and_does_not_fail_on_a_malformed_one(argumen
 
 
 def test_an_endpoint_must_serve_our_model_and_take_our_key(model):
-    Endpoint(model.url, "scripted").refuse_if_wrong()
+    Endpoint(model.url, "scripted").card()
     with pytest.raises(UserError, match="serves scripted, and not tuned"):
-        Endpoint(model.url, "tuned").refuse_if_wrong()
+        Endpoint(model.url, "tuned").card()
     model.key = "right"
     with pytest.raises(UserError, match=KEY):
-        Endpoint(model.url, "scripted", "wrong").refuse_if_wrong()
+        Endpoint(model.url, "scripted", "wrong").card()
+
+
+@pytest.mark.parametrize(
+    ("card", "asked", "named"),
+    [
+        ({"max_model_len": 4096}, None, "4,096 tokens, not 8,192"),
+        ({"max_model_len": 8192}, 4096, "8,192 tokens, not 4,096"),
+        ({"max_model_len": 4096}, 4096, None),
+        ({"max_model_len": 8192}, None, None),
+        ({"root": "/store/outputs/finetuned_checkpoint/older"}, None, "another checkpoint"),
+        ({"root": "/mounted/outputs/finetuned_checkpoint/model"}, None, None),
+        ({"root": "/copies/tuned"}, None, None),
+    ],
+)
+def test_an_endpoint_must_not_have_less_context_or_another_checkpoint(folder, model, card, asked, named):
+    (folder / "config.json").write_text(json.dumps({"max_position_embeddings": 8192}))
+    model.card |= card
+    with pytest.raises(UserError, match=named) if named else nullcontext():
+        assert Model(folder).at(model.url, EvaluationSettings(served_name="scripted", context_length=asked))
 
 
 @pytest.mark.parametrize(

@@ -125,6 +125,29 @@ def test_an_endpoint_that_fails_is_an_error_and_only_that_task_is_tried_again(tm
     assert Planner(workspace).status(Target("eval_results", "main")).fresh
 
 
+def test_a_request_that_hangs_is_an_error_and_a_command_that_hangs_the_time_limit(tmp_path, model):
+    workspace, released = workspace_for(tmp_path, model.url), threading.Event()
+    for task in tmp_path.glob("tiny/*/task.toml"):
+        task.write_text(task.read_text().replace("600", "6"))
+
+    def script(body):
+        if not is_on_hours(body):
+            return reply(bash("sleep 100"))
+        if results_seen(body):
+            released.wait()
+        return reply(bash("ls"))
+
+    model.script = script
+    try:
+        output, rows = evaluated(workspace)
+    finally:
+        released.set()
+    expected = [("unresolved", "the time limit"), ("error", "the time ran out while a request to the endpoint hung")]
+    assert [(row["outcome"], row["reason"]) for row in rows.values()] == expected
+    kept = map(read_trial, sorted(output.folder.glob("_runs/tiny/*")))
+    assert [(trial.outcome, trial.reason) for trial in kept] == expected
+
+
 def test_an_endpoint_that_is_not_there_makes_every_task_an_error(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
