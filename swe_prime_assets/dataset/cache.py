@@ -1,6 +1,6 @@
 """Tokens are made once for each run and tokenizer, and the tokenizer is saved once for each model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
@@ -34,15 +34,15 @@ def provide_tokenizer(model: ModelSettings, folder: Path, cache: RowCache, ident
 
 @dataclass(frozen=True)
 class TokenCache:
-    """`identity` stands for the files in `folder` and the code that uses them."""
+    """`identity` stands for the files in `folder` and the code that uses them, so caches with one are equal."""
 
-    folder: Path
-    rows: RowCache
+    folder: Path = field(compare=False)
+    rows: RowCache = field(compare=False)
     identity: str
 
     @property
     def tokenizer(self) -> RunTokenizer:
-        return _tokenizer(self.folder, self.identity)
+        return _tokenizer(self)
 
     def fill(self, runs: StoredRuns, progress: Progress = no_progress) -> int:
         """Tokenize the runs that are missing, and return their number."""
@@ -79,6 +79,6 @@ _DECODER = msgspec.msgpack.Decoder(Tokens | Unfit)
 
 
 @lru_cache(maxsize=1)
-def _tokenizer(folder: Path, identity: str) -> RunTokenizer:
-    """Loaded once in each process. `identity` is here to tell apart what one folder held at different times."""
-    return RunTokenizer(folder)
+def _tokenizer(cache: TokenCache) -> RunTokenizer:
+    """Loaded once in a process, for all the arms of a sweep: it takes a second and 100 MB."""
+    return RunTokenizer(cache.folder)

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,7 +52,7 @@ class RunTokenizer:
     def __init__(self, folder: Path) -> None:
         self.chat = ChatFormat(folder)
         self.encoder = Encoder(folder, self.chat.controls)
-        self._prompt_ids = cache(lambda prompt: self.encoder.encode_plainly(prompt).tolist())
+        self._prompt_ids = {prompt: self.encoder.encode_plainly(prompt).tolist() for prompt in self.chat.layout.prompts}
 
     def tokenize(self, run: Trajectory) -> Tokens | Unfit:
         if all(message.role != "user" for message in run.messages):
@@ -88,7 +87,7 @@ class RunTokenizer:
 
     def _past_prompt(self, ids: Ids, at: int, prompt: str) -> int:
         """A token that joins the prompt's last newline to generated text counts as generated."""
-        for expected in self._prompt_ids(prompt):
+        for expected in self._prompt_ids[prompt]:
             if ids[at] != expected:
                 break
             at += 1
