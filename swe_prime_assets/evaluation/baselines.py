@@ -38,7 +38,7 @@ def against_baseline(entry: Entry, candidates: Sequence[Entry]) -> dict[str, Any
 
 
 def _obstacle(entry: Entry, other: Entry) -> str | None:
-    """An imported report may name no benchmark, so it is known by its tasks."""
+    """Why the two cannot be compared. The tasks decide and not the name, which an imported report may lack."""
     if entry.version and other.version and entry.version != other.version:
         kind = "version of the benchmark" if entry.benchmark == other.benchmark else "benchmark"
         return f"it ran another {kind}"
@@ -48,6 +48,7 @@ def _obstacle(entry: Entry, other: Entry) -> str | None:
 def _in_words(test: Paired | None, baseline: str, tasks: int) -> str:
     if test is None:
         return f"not compared with {baseline}: no task was graded for both"
-    finding = "within noise of" if test.p_value >= ALPHA else "better than" if test.difference > 0 else "worse than"
+    direction = "better than" if test.difference > 0 else "worse than"
+    finding = direction if test.p_value < ALPHA else "within noise of"
     scope = f", on the {test.paired_tasks:,} tasks graded for both" if test.paired_tasks < tasks else ""
     return f"{finding} {baseline}{scope}"

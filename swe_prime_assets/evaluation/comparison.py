@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -28,7 +29,7 @@ def compare(experiments: Sequence[Computed], baselines: Sequence[Computed] = ())
         settings = json.dumps({name: experiment.shown.get(name) for name in differing}, ensure_ascii=False)
         shared = {"experiment": experiment.name, "settings": settings, **_data(experiment)}
         is_chosen = any(experiment.name == baseline.name for baseline in baselines)
-        candidates = [] if is_chosen else chosen if baselines else earlier
+        candidates = [] if is_chosen else (chosen if baselines else earlier)
         entries = list(_entries(experiment))
         rows += [shared | _results(entry) | against_baseline(entry, candidates) for entry in entries] or [shared]
         earlier += entries
@@ -38,10 +39,11 @@ def compare(experiments: Sequence[Computed], baselines: Sequence[Computed] = ())
 
 def _differing(experiments: Sequence[Computed]) -> list[str]:
     names = dict.fromkeys(name for experiment in experiments for name in experiment.shown)
-    return [name for name in names if any(e.shown.get(name) != experiments[0].shown.get(name) for e in experiments)]
+    return [name for name in names if any(a.shown.get(name) != b.shown.get(name) for a, b in pairwise(experiments))]
 
 
 def _sound(experiment: Computed, asset: str) -> Output | None:
+    """The asset's output, if it is computed and has passed its checks."""
     output = experiment.outputs.get(asset)
     return None if output is None or output.failure else output
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from swe_prime_assets.evaluation.comparison import Comparison
+from swe_prime_assets.evaluation.statistics import ALPHA
 
 Row = dict[str, Any]
 BLANK = "-"
@@ -49,7 +50,7 @@ _BEHAVIOUR = {
 }
 _ON_TESTS = (
     "Gained and lost are the tasks that only one of the two resolved. "
-    "A difference is within noise unless p is below 0.05 in McNemar's exact test."
+    f"A difference is within noise unless p is below {ALPHA} in McNemar's exact test."
 )
 
 
@@ -107,4 +108,6 @@ def _value(value: Any) -> str:
 
 
 def _p(value: float | None) -> str | None:
-    return None if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+    if value is None:
+        return None
+    return "<0.001" if value < 0.001 else f"{value:.3f}"

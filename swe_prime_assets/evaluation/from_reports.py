@@ -43,7 +43,7 @@ def from_reports(path: Path, files: list[Path]) -> Finished:
     attempts = _verdicts([*results, *(run.verdict for run in runs)])
     total = max((result.total for result in results if result.total), default=None)
     absent = Attempt("unresolved") if _lists_only_successes(results) else NOT_RUN
-    if total is None or len(attempts) < total:
+    if total is None or len(attempts) < total:  # else the verdicts cover the benchmark, and other runs are strays
         started = {*_unreported(path, files, results), *(run.task for run in runs)}
         attempts = dict.fromkeys(started, _NOT_GRADED if absent is NOT_RUN else absent) | attempts
     for task, run in {run.task: run for run in reversed(runs) if run.task in attempts}.items():
@@ -90,7 +90,7 @@ def _with_run(attempt: Attempt, run: _Run) -> Attempt:
 
 
 def _runs(dump: Dump, files: Iterable[Path], unread: list[Exclusion]) -> Iterator[_Run]:
-    """One that cannot be read counts too: with its endpoint dead from the start, a run has no turn."""
+    """A run that is unusable as data still tells how its task ended: with a dead endpoint, it has no turn at all."""
     for file in files:
         endings = cache(partial(_endings, file))
         for item in dump.read(file):

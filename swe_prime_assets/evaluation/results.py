@@ -40,6 +40,7 @@ def attempts_in(trials: Iterable[Trial]) -> dict[str, Attempt]:
 
 
 def _attempt(trial: Trial) -> Attempt:
+    """A trial is read as a dump of one run, so that its behaviour comes from the same readers as Stage 1's."""
     dump = Dump(trial.folder, "all", Labels([], [trial]), {})
     items = (item for file in dump.labels.trials for item in dump.read(file))
     if run := next((item.run.trajectory for item in items if isinstance(item, Kept)), None):
@@ -50,6 +51,7 @@ def _attempt(trial: Trial) -> Attempt:
 def rows(
     benchmark: str, version: str | None, tasks: Tasks, attempts: Mapping[str, Attempt], absent: Attempt = NOT_RUN
 ) -> pl.DataFrame:
+    """A row for each of `tasks`, with `absent` for one that has no attempt."""
     # Harbor writes some ids in lower case.
     folded = {task.lower(): attempt for task, attempt in attempts.items()}
     return EVAL_RESULTS.frame(

@@ -18,8 +18,6 @@ from swe_prime_assets.evaluation.driver.images import refuse_if_unfit
 from swe_prime_assets.evaluation.driver.protocol import Refusal, Request
 from swe_prime_assets.evaluation.driver.trials import run
 
-_OTHER_SANDBOX = "Mend that, or set another `evaluation.sandbox`."
-
 
 async def download(request: Request) -> dict[str, str]:
     name, _, version = request.dataset.partition("@")
@@ -39,12 +37,14 @@ async def check(request: Request) -> None:
         sandbox = sandbox_config(request)
         EnvironmentFactory.run_preflight(sandbox.type, sandbox.import_path, sandbox.kwargs)
     except (SystemExit, ValueError, ImportError) as error:
-        raise Refusal(f"The sandbox `{request.sandbox}` cannot run. {error} {_OTHER_SANDBOX}") from error
+        remedy = "Mend that, or set another `evaluation.sandbox`."
+        raise Refusal(f"The sandbox `{request.sandbox}` cannot run. {error} {remedy}") from error
     try:
         AgentFactory.run_preflight(agent := agent_config(request, "check"))
     except (ValueError, ImportError) as error:
         raise Refusal(f"Check `evaluation.agent` and `evaluation.agent_options`. {error}") from error
-    programs = ["bash", "tar", *(["python3"] * runs_inside(agent)), *(["tmux"] * (request.agent == "openhands"))]
+    needed = {"bash": True, "tar": True, "python3": runs_inside(agent), "tmux": request.agent == "openhands"}
+    programs = [program for program, is_needed in needed.items() if is_needed]
     for task in map(_task, request.tasks.values()):
         if is_bubblewrap(request):
             refuse_if_unfit(task, sandbox.kwargs["images"], programs)

@@ -45,7 +45,7 @@ class Harbor:
         self._call("check", tasks={str(number): str(task) for number, task in enumerate(tasks)})
 
     def run(self, trials: dict[str, Path], folder: Path, served_name: str, goes_on: Callable[[], bool]) -> None:
-        """Attempt each task, as the trial `folder/NAME`."""
+        """Attempt each task, as the trial `folder/NAME`, for as long as `goes_on` says so."""
         tasks = {name: str(task) for name, task in trials.items()}
         self._call("run", goes_on, tasks=tasks, trials=str(folder.absolute()), served_name=served_name)
 
@@ -61,7 +61,7 @@ class Harbor:
             while process.poll() is None:
                 if not goes_on():
                     return None
-                time.sleep(0.05 if action != "run" else 0.25)
+                time.sleep(0.25 if action == "run" else 0.05)
         if not answer.exists():
             raise UserError(f"Harbor ended with exit code {process.returncode}:\n{last_lines(log)}")
         if refusal := (said := json.loads(answer.read_bytes())).get("refusal"):

@@ -11,6 +11,7 @@ from filelock import FileLock
 from swe_prime_assets.core.errors import UserError
 
 PINS = Path(__file__).with_name("pins")
+PYTHON = "3.12"
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,6 @@ class Part:
         return self.folder / "installed.txt"
 
 
-PYTHON = "3.12"
 HARBOR = Part("harbor", "harbor", "harbor.trial.trial", "swe-prime install-harness")
 OPENHANDS = Part(
     "openhands",

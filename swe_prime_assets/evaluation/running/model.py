@@ -1,14 +1,14 @@
 """The model that is evaluated, and whether a server that we did not start serves it whole."""
 
-import json
 import os
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from swe_prime_assets.core.errors import UserError
-from swe_prime_assets.core.hub import Remote, fetch
+from swe_prime_assets.core.hub import Remote
 from swe_prime_assets.core.settings.evaluation import EvaluationSettings
 from swe_prime_assets.evaluation.running.endpoint import KEY, Endpoint
+from swe_prime_assets.training.memory import read_config
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,15 @@ class Model:
 
     def _refuse_another_context(self, endpoint: Endpoint, context: int, asked: int | None) -> None:
         """A run that fills the context counts as the model's failure."""
-        wanted = asked or max(context, self._own_context())
+        wanted = asked or max(context, size_of(self.source, "max_position_embeddings"))
         if context != wanted:
             raise UserError(
                 f"{endpoint.url} gives the model a context of {context:,} tokens, not {wanted:,}. "
                 f"Serve it with that, or accept this one with `evaluation.context_length: {context}`."
             )
 
-    def _own_context(self) -> int:
-        file = fetch(self.source, only=("config.json",)) / "config.json"
-        config = json.loads(file.read_bytes()) if file.exists() else {}
-        return int(config.get("text_config", config).get("max_position_embeddings", 0))
+
+def size_of(model: Path | Remote, name: str) -> int:
+    """A number of the model's config.json, or 0 if it has none by that name."""
+    config = read_config(model)
+    return int((config.get("text_config") or config).get(name, 0))

@@ -12,12 +12,12 @@ from swe_prime_assets.core.settings.experiment import Settings
 from swe_prime_assets.core.settings.pool import Benchmark
 from swe_prime_assets.evaluation.imports import import_results
 from swe_prime_assets.evaluation.results import Attempt, attempts_in, record, rows
-from swe_prime_assets.evaluation.running import server
 from swe_prime_assets.evaluation.running.benchmarks import Runnable, runnable, tasks_of
 from swe_prime_assets.evaluation.running.evaluate import evaluate
 from swe_prime_assets.evaluation.running.harbor import harbor_for
 from swe_prime_assets.evaluation.running.model import Model
 from swe_prime_assets.evaluation.running.prerequisites import refuse_if_unable
+from swe_prime_assets.evaluation.running.server_command import needs_parser, refuse_if_absent
 from swe_prime_assets.evaluation.running.tool_calls import parser_for
 from swe_prime_assets.evaluation.running.trials import Trials
 from swe_prime_assets.pipeline.held_out import benchmark_issues
@@ -44,12 +44,12 @@ def require(
     refuse_if_name_is_shared(settings, experiment)
     with harbor_for(evaluation) as harbor:
         if evaluation.needs_gpu:
-            server.refuse_if_absent(evaluation)
-            if server.needs_parser(evaluation):
+            refuse_if_absent(evaluation)
+            if needs_parser(evaluation):
                 model = pinned(settings.experiments[experiment].model, pins)
                 parser_for(fetch(model.name, only=("*.jinja", "tokenizer_config.json")), model.chat_template)
         elif evaluation.needs_model and evaluation.endpoint and base_model:
-            Model(base_model.name).at(evaluation.endpoint, evaluation)
+            Model(base_model.name).at(evaluation.endpoint, evaluation)  # refuses a wrong server
         for name, benchmark in evaluated_benchmarks.items():
             benchmark_issues(name, benchmark)  # refuses a table that lacks tasks
             refuse_if_unable(harbor, runnable(name, benchmark, harbor))
@@ -94,11 +94,9 @@ def _images(evaluation: EvaluationSettings, benchmark: Runnable) -> dict[str, st
 def _model(job: Job, evaluation: EvaluationSettings, base_model: ModelSettings | None) -> Model | None:
     if not evaluation.needs_model:
         return None
-    return (
-        Model(base_model.name, base_model.chat_template)
-        if base_model
-        else Model(job.inputs["finetuned_checkpoint"].folder)
-    )
+    if base_model:
+        return Model(base_model.name, base_model.chat_template)
+    return Model(job.inputs["finetuned_checkpoint"].folder)
 
 
 def _collect(job: Job, trials: Trials, untried: Attempt) -> pl.DataFrame:

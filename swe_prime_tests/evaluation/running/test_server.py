@@ -12,10 +12,11 @@ import pytest
 
 from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.settings.evaluation import EvaluationSettings
-from swe_prime_assets.evaluation.running import server
+from swe_prime_assets.evaluation.running import server_command
 from swe_prime_assets.evaluation.running.endpoint import KEY, Endpoint, Watch
 from swe_prime_assets.evaluation.running.model import Model
-from swe_prime_assets.evaluation.running.server import HERMES_REPLIES, command, served
+from swe_prime_assets.evaluation.running.server import served
+from swe_prime_assets.evaluation.running.server_command import HERMES_REPLIES, command
 from swe_prime_tests.evaluation.running.scripted import evaluated, reply, workspace_for
 from swe_prime_tests.llm.server import error
 from swe_prime_tests.waiting import until
@@ -125,7 +126,7 @@ def test_vllm_gets_a_number_of_gpus_that_divides_the_attention_heads(folder, mon
 
 
 def test_a_name_that_was_meant_for_an_endpoint_is_not_asked_of_our_vllm(folder, monkeypatch):
-    monkeypatch.setitem(server._COMMANDS, "vllm", server_that("works"))
+    monkeypatch.setitem(server_command._COMMANDS, "vllm", server_that("works"))
     with served(folder, None, EvaluationSettings(served_name="inherited"), folder.parent / "log") as (endpoint, _):
         assert Path(endpoint.model, "config.json").is_file()
 
