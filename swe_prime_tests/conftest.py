@@ -42,6 +42,11 @@ def program():
 
 
 @pytest.fixture(scope="session")
+def chromium_path(program):
+    return program("chromium", "apt-get install chromium")
+
+
+@pytest.fixture(scope="session")
 def harness(program):
     program("bwrap", "apt-get install bubblewrap")
     if not HARBOR.is_installed:

@@ -51,7 +51,7 @@ def read_config(model: Path | Remote) -> dict[str, Any]:
         return dict(json.loads((fetch(model, only=["config.json"]) / "config.json").read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise UserError(
-            f"Cannot read the config.json of {model} ({error}). To train, `model.name` must be a whole model."
+            f"Cannot read the config.json of {model} ({error}). `model.name` must be a whole model."
         ) from error
 
 

@@ -17,7 +17,7 @@ import pytest
 from swe_prime_assets.cluster.home import Home
 from swe_prime_assets.pipeline.planner import Planner, Target
 from swe_prime_assets.pipeline.runner import materialize
-from swe_prime_tests.cluster.commands import Command, are_gone, listening
+from swe_prime_tests.cluster.commands import Command, are_gone, listening, require
 from swe_prime_tests.conftest import missing
 from swe_prime_tests.llm.server import DROP, Server, completion
 from swe_prime_tests.waiting import until
@@ -58,8 +58,8 @@ def workspace():
 
 
 @pytest.fixture(scope="module")
-def cluster(workspace, program):
-    program("redis-server", "apt install redis-server postgresql")
+def cluster(workspace):
+    require("redis-server postgresql", "redis-server", "initdb")
     if not (LAYER / "installed").exists():
         missing("dagster-celery is not installed: make .venv-cluster/installed")
     with command(workspace, "start") as start:

@@ -3,12 +3,15 @@
 import re
 import shlex
 import signal
+import socket
 import subprocess
+from ipaddress import ip_address
 
 import psutil
 import pytest
 
-from swe_prime_tests.cluster.commands import Command, are_gone, listening
+from swe_prime_tests.cluster.commands import Command, are_gone, listening, require
+from swe_prime_tests.conftest import missing
 from swe_prime_tests.defs.test_training import ROWS, materialize, workers_in
 from swe_prime_tests.training import tiny
 from swe_prime_tests.waiting import until
@@ -16,8 +19,10 @@ from swe_prime_tests.workspaces import write_settings
 
 
 @pytest.fixture
-def slurm(tmp_path_factory, program):
-    program("srun", "apt install munge slurm-client slurmctld slurmd")
+def slurm(tmp_path_factory):
+    require("munge slurm-client slurmctld slurmd", "munged", "srun", "slurmctld", "slurmd")
+    if not ip_address(socket.gethostbyname(socket.gethostname())).is_loopback:
+        missing("this machine's name does not resolve to loopback, so its Slurm would be open to the network")
     with Command(write_settings(tmp_path_factory.mktemp("a workspace")).root, "slurm") as slurm:
         slurm.await_words("Slurm is up")
         yield slurm

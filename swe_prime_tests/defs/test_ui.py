@@ -62,11 +62,11 @@ def history(workspace, address):
 
 
 @pytest.fixture(scope="module")
-def context(program, address):
+def context(chromium_path, address):
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=program("chromium", "apt-get install chromium"),
+            executable_path=chromium_path,
             args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
         )
         context = browser.new_context(base_url=address, viewport={"width": 1400, "height": 1000})

@@ -3,9 +3,9 @@ from playwright.sync_api import sync_playwright
 
 
 @pytest.fixture(scope="package")
-def chromium(program):
+def chromium(chromium_path):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium", "apt-get install chromium"))
+        yield playwright.chromium.launch(executable_path=chromium_path)
 
 
 @pytest.fixture
