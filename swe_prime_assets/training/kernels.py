@@ -1,6 +1,6 @@
 """Faster ways to the same numbers."""
 
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +24,12 @@ def enable_checkpointing(model: PreTrainedModel, settings: TrainingSettings) -> 
     """Compute each layer again in the backward pass, or all of it but the attention."""
     keeping = {"context_fn": partial(create_selective_checkpoint_contexts, _ATTENTION)}
     model.activation_checkpointing_enable({"use_reentrant": False, **(keeping if settings.keep_attention else {})})
+
+
+@cache
+def autocast_experts(device: str) -> None:
+    """Autocast passes over the product that MoE experts use, which would leave most of the work in fp32."""
+    torch.library.register_autocast("aten::_grouped_mm", device, torch.bfloat16)
 
 
 def mkl_is_slow() -> bool:

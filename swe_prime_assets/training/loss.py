@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.training.rows import IGNORED
 
-CHUNK = 512
-"""Positions whose logits exist at one time: 311 MB with Qwen's vocabulary, where a whole run's would take 80 GB."""
+CHUNK = 2048 if torch.cuda.is_available() else 512
+"""Positions whose logits exist at one time: 1.2 GB with Qwen's vocabulary, where a whole run's would take 80 GB."""
 
 
 def selected_nll(model: nn.Module, head: nn.Linear, targets: Tensor, **inputs: Any) -> Tensor:

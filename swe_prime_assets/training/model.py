@@ -17,8 +17,9 @@ ADAPTER = "_adapter"
 
 def load_model(folder: Path, dtype: torch.dtype) -> PreTrainedModel:
     try:
+        # On a GPU, transformers would download kernels from the hub and run them, and fail where it cannot.
         model, report = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=dtype, trust_remote_code=False, output_loading_info=True
+            folder, dtype=dtype, trust_remote_code=False, use_kernels=False, output_loading_info=True
         )
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot load the weights in {folder} ({error}). Copy or download them again.") from error

@@ -15,7 +15,7 @@ from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.hashing import hash_value
 from swe_prime_assets.core.settings.training import TrainingSettings
 from swe_prime_assets.training.engine import configure_zero3, engine_of
-from swe_prime_assets.training.kernels import enable_checkpointing, mkl_is_slow, multiply_with_onednn
+from swe_prime_assets.training.kernels import autocast_experts, enable_checkpointing, mkl_is_slow, multiply_with_onednn
 from swe_prime_assets.training.loss import selected_nll
 from swe_prime_assets.training.model import with_adapters
 from swe_prime_assets.training.packing import Pass, enable_packing, pack
@@ -38,7 +38,9 @@ class Trainer:
             raise UserError("`training.context_parallel` needs a model with plain causal attention. Leave it out.")
         if settings.gradient_checkpointing and model.supports_gradient_checkpointing:
             enable_checkpointing(model, settings)
-        if accelerator.device.type == "cpu" and accelerator.mixed_precision == "no" and mkl_is_slow():
+        if accelerator.mixed_precision == "bf16":
+            autocast_experts(accelerator.device.type)
+        elif accelerator.device.type == "cpu" and mkl_is_slow():
             multiply_with_onednn(model)
         if settings.lora:
             torch.manual_seed(settings.seed)

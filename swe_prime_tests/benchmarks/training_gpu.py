@@ -19,6 +19,7 @@ from pathlib import Path
 
 import polars as pl
 import torch
+from huggingface_hub import is_offline_mode
 from transformers import AutoModelForCausalLM
 
 from swe_prime_assets.pipeline.runner import launch_plainly
@@ -122,15 +123,18 @@ def longest_run(folder, model, sample):
 
 
 def trl_settings():
-    yield "TRL", {}
+    """TRL's experts are multiplied in the precision of their weights. bf16 weights lose the paper's small updates."""
+    kernels = {"": {}}
+    if find_spec("liger_kernel"):
+        kernels[", Liger"] = {"use_liger_kernel": True}
     if find_spec("flash_attn"):
         flash = {"rows_at_once": 4, "padding_free": True, "model": {"attn_implementation": "flash_attention_2"}}
-        yield "TRL, padding-free", flash
-    if find_spec("liger_kernel"):
-        yield "TRL, Liger", {"use_liger_kernel": True}
-        if find_spec("flash_attn"):
-            yield "TRL, both", flash | {"use_liger_kernel": True}
-    yield "TRL, 4 rows at once", {"rows_at_once": 4}
+        kernels[", padding-free"] = kernels.get(", Liger", {}) | flash
+    if not is_offline_mode():
+        kernels[", hub kernels"] = {"model": {"use_kernels": True}}
+    for dtype in ("float32", "bfloat16"):
+        for name, options in kernels.items():
+            yield f"TRL, {dtype}{name}", options | {"model": options.get("model", {}) | {"dtype": dtype}}
 
 
 def throughput(folder, model, rows):

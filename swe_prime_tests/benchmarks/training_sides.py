@@ -54,7 +54,7 @@ def trl(run, **options):
     at_once = options.pop("rows_at_once", 1)  # one row at a time spares TRL all padding
     config = SFTConfig(
         output_dir=run.folder / "trl",
-        model_init_kwargs={"dtype": torch.float32, **options.pop("model", {})},
+        model_init_kwargs={"dtype": "float32", "use_kernels": False, **options.pop("model", {})},
         per_device_train_batch_size=at_once,
         gradient_accumulation_steps=len(rows) // at_once,
         max_steps=settings.max_steps,

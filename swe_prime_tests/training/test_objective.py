@@ -62,6 +62,25 @@ def test_bf16_computes_the_same_loss_and_keeps_small_updates(tmp_path, model_of,
     assert (norm - 1).abs().tolist() == pytest.approx([4e-6] * len(norm), rel=5e-2)
 
 
+def test_bf16_reaches_the_experts(tmp_path, model_of):
+    trainer, seen = trainer_for(tmp_path, model_of(), precision="bf16"), set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            if operation is torch.ops.aten._grouped_mm.default:
+                seen.update(matrix.dtype for matrix in args[:2])
+            return operation(*args, **kwargs or {})
+
+    with Watch():
+        trainer.backward(trainer.batches[0])
+
+    assert seen == {torch.bfloat16}
+
+
+def test_no_kernel_is_taken_from_the_hub(tmp_path, model_of):
+    assert not trainer_for(tmp_path, model_of()).model.use_kernels
+
+
 def test_steps_are_those_of_plain_adamw_also_when_the_last_batch_is_short(tmp_path, model_of):
     trainer = trainer_for(tmp_path, model_of(), batch_size=3, epochs=2, learning_rate=1e-3, max_grad_norm=2)
     model = AutoModelForCausalLM.from_pretrained(model_of())

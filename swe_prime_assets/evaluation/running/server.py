@@ -18,7 +18,12 @@ from swe_prime_assets.evaluation.running.endpoint import Endpoint
 from swe_prime_assets.evaluation.running.server_command import command, search_path, staged
 from swe_prime_assets.evaluation.running.tether import tethered
 
-_QUIET_AND_LOCAL = {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+_QUIET_AND_LOCAL = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "USE_HUB_KERNELS": "NO",
+}
 
 
 @contextmanager

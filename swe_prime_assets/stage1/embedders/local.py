@@ -46,7 +46,9 @@ def _load(source: Path | Remote) -> Any:
     folder = download(source)
     try:
         # `auto` keeps the checkpoint's own precision: 16 GB for the paper's model, half of what float32 takes.
-        return SentenceTransformer(str(folder), trust_remote_code=False, model_kwargs={"dtype": "auto"})
+        # Kernels are code from the hub too.
+        options = {"dtype": "auto", "use_kernels": False}
+        return SentenceTransformer(str(folder), trust_remote_code=False, model_kwargs=options)
     except (OSError, ValueError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise UserError(
