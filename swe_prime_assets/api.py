@@ -9,7 +9,7 @@ from typing import Any, Self
 import polars as pl
 from tqdm import tqdm
 
-from swe_prime_assets.cli.funnel import print_funnel
+from swe_prime_assets.cli.funnel import Funnels
 from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.progress import Progress
 from swe_prime_assets.core.records import Trajectory
@@ -87,7 +87,7 @@ class Experiment:
         planner.goal(self.name, until)  # refuses an asset that the settings do not have
         run(planner, self.name, until, watch=lambda target: _bar(target, quiet))
         if not quiet:
-            print_funnel(planner, self.name, planner.lineage(self.name, until))
+            Funnels(planner).print(self.name, planner.lineage(self.name, until))
 
     def select(self, *, quiet: bool = False) -> pl.DataFrame:
         """Compute the selection, which calls no judge, and return the selected runs in the order of their rank."""

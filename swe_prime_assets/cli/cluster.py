@@ -63,7 +63,7 @@ def worker() -> None:
 def run(experiments: Experiments = None, until: Until = "masked_dataset") -> None:
     """Have the workers compute what is stale: all dumps at once, then all experiments."""
     home = _running_home()
-    from swe_prime_assets.cli.funnel import print_funnel
+    from swe_prime_assets.cli.funnel import Funnels
     from swe_prime_assets.cluster.submit import compute
     from swe_prime_assets.pipeline.planner import Planner
 
@@ -75,9 +75,10 @@ def run(experiments: Experiments = None, until: Until = "masked_dataset") -> Non
     except KeyboardInterrupt:
         say("The runs that were handed over go on. Cancel them with: swe-prime cluster cancel")
         raise
+    funnels = Funnels(planner)
     for name, targets in goals.items():
         if all(planner.status(target).output for target in targets) and name not in failed:
-            print_funnel(planner, name, targets)
+            funnels.print(name, targets)
     if failed:
         raise UserError(f"Not finished: {', '.join(failed)}. Run again to go on from what is stored.")
 

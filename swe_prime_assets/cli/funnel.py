@@ -1,26 +1,44 @@
 """The closing funnel: how much is left after each stage, and why the rest is not."""
 
 from collections import Counter
+from pathlib import Path
 
 from swe_prime_assets.cli.terminal import print_columns
 from swe_prime_assets.core.text import inert
 from swe_prime_assets.pipeline.funnel import funnel
 from swe_prime_assets.pipeline.planner import Planner, Target
+from swe_prime_assets.store.output import Manifest
 
 
-def print_funnel(planner: Planner, experiment: str, targets: list[Target]) -> None:
+class Funnels:
+    """Prints those of several experiments. What an output left out is told once, however many share it."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+        self._told_under: dict[Path, str] = {}
+
+    def print(self, experiment: str, targets: list[Target]) -> None:
+        print(experiment)
+        lines = funnel(self._planner, targets)
+        print_columns([(label, left, "" if of is None else f"of {of:,}") for label, left, of in lines], indent="  ")
+        outputs = {target: self._planner.output(target) for target in targets}
+        told_under = {
+            target: self._told_under.setdefault(output.folder, experiment)
+            for target, output in outputs.items()
+            if output.manifest.excluded or output.manifest.notes
+        }
+        _print_remarks({target: outputs[target].manifest for target, name in told_under.items() if name == experiment})
+        if others := dict.fromkeys(name for name in told_under.values() if name != experiment):
+            print(f"  For what it shares with {', '.join(others)}, see what was left out or noted there.")
+
+
+def _print_remarks(manifests: dict[Target, Manifest]) -> None:
     excluded: Counter[tuple[str, str]] = Counter()
-    notes: list[str] = []
-    for target in targets:
-        manifest = planner.output(target).manifest
+    for target, manifest in manifests.items():
         excluded.update({(target.asset, reason): count for reason, count in manifest.excluded.items()})
-        notes += (f"{target}: {note}" for note in manifest.notes)
-
-    print(experiment)
-    lines = [(label, left, "" if of is None else f"of {of:,}") for label, left, of in funnel(planner, targets)]
-    print_columns(lines, indent="  ")
     if excluded:
         print("  Left out (the table `excluded` has each row):")
         print_columns([(count, asset, reason) for (asset, reason), count in excluded.items()], indent="    ")
-    for note in notes:
-        print(f"  {inert(note)}")
+    for target, manifest in manifests.items():
+        for note in manifest.notes:
+            print(f"  {inert(f'{target}: {note}')}")

@@ -1,19 +1,47 @@
-"""Reading Dagster's record of a partition, and adding verdicts to it from outside the asset's own step.
+"""Reading Dagster's record of a partition, and adding to it from outside the asset's own step.
 
-Dagster has no public call for the second: it takes one verdict without a run for each partition, and fails on the next.
+Dagster has no public call for verdicts: it takes one without a run for each partition, and fails on the next.
 """
+
+from typing import Any
 
 import dagster as dg
 from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationTargetMaterializationData
 from dagster._core.event_api import PartitionKeyFilter
 
+from swe_prime_assets.pipeline.graph import STAGES
 from swe_prime_assets.pipeline.planner import Target
+
+_NONE = "NULL"
 
 
 def latest_materialization(instance: dg.DagsterInstance, target: Target) -> dg.EventLogRecord | None:
     partitions = [target.partition] if target.partition else None
     wanted = dg.AssetRecordsFilter(dg.AssetKey(target.asset), asset_partitions=partitions)
     return next(iter(instance.fetch_materializations(wanted, limit=1).records), None)
+
+
+def report_result(context: dg.OpExecutionContext, target: Target, result: dg.MaterializeResult[Any]) -> None:
+    """Leave the same record as the target's own step would."""
+    assert result.data_version
+    versions = {"data_version": result.data_version.value, "data_version_is_user_provided": "true"}
+    provenance = versions | {"code_version": context.run_id} | _inputs_seen(context.instance, target)
+    tags = {f"dagster/{name}": value for name, value in provenance.items()}
+    context.log_event(dg.AssetMaterialization(target.asset, None, result.metadata, target.partition or None, tags))
+    for verdict in result.check_results:
+        report_check(context.instance, target, verdict, context.run_id)
+
+
+def _inputs_seen(instance: dg.DagsterInstance, target: Target) -> dict[str, str]:
+    """Without these, Dagster calls a partition "Unsynced" once anything above it is materialized again, unchanged."""
+    tags = {}
+    for asset in target.stage.upstream:
+        shares_partitions = STAGES[asset].partitioned_by == target.stage.partitioned_by
+        latest = latest_materialization(instance, Target(asset, target.partition if shares_partitions else ""))
+        known = (latest and latest.asset_materialization and latest.asset_materialization.tags) or {}
+        tags[f"input_data_version/{asset}"] = known.get("dagster/data_version", _NONE)
+        tags[f"input_event_pointer/{asset}"] = str(latest.storage_id) if latest else _NONE
+    return tags
 
 
 def report_check(instance: dg.DagsterInstance, target: Target, result: dg.AssetCheckResult, run_id: str) -> bool:

@@ -11,6 +11,7 @@ from sqlalchemy.exc import DatabaseError
 from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.settings.experiment import Settings
 from swe_prime_assets.core.workspace import Workspace
+from swe_prime_assets.defs.connections import keeping_connections
 from swe_prime_assets.defs.liveness import fail_killed_runs
 from swe_prime_assets.defs.partitions import register_partitions
 
@@ -28,7 +29,12 @@ _NO_CAPTURE = {
 def open_instance(workspace: Workspace, settings: Settings | None = None) -> Iterator[dg.DagsterInstance]:
     """The instance, with the partitions of these settings registered."""
     # The folders in dagster.yaml are relative, so that a workspace can move.
-    with contextlib.chdir(workspace.root), _explaining_the_history(workspace), contextlib.ExitStack() as stack:
+    with (
+        contextlib.chdir(workspace.root),
+        explaining_the_history(workspace),
+        keeping_connections(),
+        contextlib.ExitStack() as stack,
+    ):
         # Two processes that create Dagster's tables at once trip over each other.
         with FileLock(workspace.store / "locks" / "dagster"):
             with _created_whole(workspace):
@@ -54,7 +60,7 @@ def _created_whole(workspace: Workspace) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _explaining_the_history(workspace: Workspace) -> Iterator[None]:
+def explaining_the_history(workspace: Workspace) -> Iterator[None]:
     try:
         yield
     except DatabaseError as error:

@@ -5,18 +5,17 @@ import dagster as dg
 from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.hub import Remote, latest_commit
 from swe_prime_assets.core.workspace import Workspace
+from swe_prime_assets.defs.session import as_failures
 from swe_prime_assets.pipeline.planner import Planner
 
 
 @dg.op(required_resource_keys={"session"})
 def move_pins_of_dumps(context: dg.OpExecutionContext) -> None:
-    try:
+    with as_failures():
         planner = context.resources.session.planner
         for remote in _revised(planner):
             planner.pins.pin(remote, refresh=True)
             context.log.info(f"Pinned {planner.pins.get(remote)}")
-    except UserError as error:
-        raise dg.Failure(str(error), allow_retries=False) from None
 
 
 @dg.job(description="Pin the remote dumps of experiments with `auto` to their newest revisions.")

@@ -1,25 +1,39 @@
-"""What the steps of one Dagster run share."""
+"""What the steps of one Dagster run share, and how each asks the runner for an output."""
 
 import time
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import dagster as dg
 
+from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.progress import Progress
 from swe_prime_assets.core.workspace import Workspace
+from swe_prime_assets.defs.checks import invariants, up_to_date
+from swe_prime_assets.defs.history import latest_materialization, report_result
 from swe_prime_assets.defs.liveness import claim_run
+from swe_prime_assets.defs.metadata import describe
+from swe_prime_assets.defs.training import pipes_launcher
+from swe_prime_assets.pipeline.pending import is_pending, why_pending
 from swe_prime_assets.pipeline.planner import Planner, Target
+from swe_prime_assets.pipeline.runner import materialize
+from swe_prime_assets.store.output import Output
 
 LOG_EVERY_SECONDS = 10
+
+Context = dg.OpExecutionContext
 
 
 class Session:
     """A run reads the settings once, so an edit in mid-run cannot mix two versions of them."""
 
     def __init__(self) -> None:
-        self.tried: set[Target] = set()
+        self.made: set[Target] = set()
+        """What was computed rather than reused."""
+        self._settled: set[Target] = set()
         """An incomplete output is tried again once in a run, and not for each asset below it."""
         self._prepared: set[Target] = set()
 
@@ -34,13 +48,40 @@ class Session:
             self.planner.prepare(list(dict.fromkeys(needed)))
             self._prepared.update(new)
 
-    def progress(self, context: dg.AssetExecutionContext, target: Target) -> AbstractContextManager[Progress]:
+    def materialize(self, context: Context, target: Target) -> dg.MaterializeResult[Any]:
+        planner = self.planner
+        if not (status := planner.status(target)).fresh:
+            context.log.info(f"{target}: {status.reason}")
+            if planner.uses_gpu(target):
+                context.log.info(f"{target}: it waits here while another run has this machine's GPUs.")
+        with self.progress(context, target) as progress:
+            output, computed = materialize(planner, target, progress, pipes_launcher(context, progress))
+        self._settled.add(target)
+        return dg.MaterializeResult(
+            metadata=describe(planner, target, computed or target in self.made),
+            data_version=dg.DataVersion(output.manifest.content_hash),
+            check_results=[*invariants(output), up_to_date(why_pending(planner, target))],
+        )
+
+    def ensure(self, context: Context, target: Target) -> Output:
+        """Materialize a target that has no step in this run, unless the store and the history both have it."""
+        if not self._is_settled(context.instance, target):
+            report_result(context, target, self.materialize(context, target))
+        self._settled.add(target)
+        return self.planner.output(target)
+
+    def progress(self, context: Context, target: Target) -> AbstractContextManager[Progress]:
         return nullcontext(_LoggedProgress(context, target))
+
+    def _is_settled(self, instance: dg.DagsterInstance, target: Target) -> bool:
+        if target in self._settled:
+            return self.planner.status(target).output is not None
+        return not is_pending(self.planner, target) and latest_materialization(instance, target) is not None
 
 
 @dataclass
 class _LoggedProgress:
-    context: dg.AssetExecutionContext
+    context: Context
     target: Target
     logged_at: float = 0.0
 
@@ -48,6 +89,15 @@ class _LoggedProgress:
         if time.monotonic() - self.logged_at >= LOG_EVERY_SECONDS:
             self.logged_at = time.monotonic()
             self.context.log.info(f"{self.target}: {done:,} of {total:,}")
+
+
+@contextmanager
+def as_failures() -> Iterator[None]:
+    """A user's mistake fails the step with its message, and is not tried again."""
+    try:
+        yield
+    except UserError as error:
+        raise dg.Failure(str(error), allow_retries=False) from None
 
 
 @dg.resource

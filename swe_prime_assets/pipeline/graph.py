@@ -38,6 +38,10 @@ class Stage:
     """Set by hand where recomputing after any edit of the code would cost too much."""
 
     @property
+    def upstream(self) -> tuple[str, ...]:
+        return (*self.inputs, *self.after, *self.surveys)
+
+    @property
     def module(self) -> str:
         return f"swe_prime_assets.pipeline.stages.{self.name}"
 

@@ -64,12 +64,33 @@ def arguments(planner: Planner, target: Target) -> dict[str, Any]:
 def materialize(
     planner: Planner, target: Target, progress: Progress = no_progress, launch: Launcher = launch_plainly
 ) -> tuple[Output, bool]:
+    """Build a target, and remember the output as its partition's."""
+    output, computed = build(planner, target, progress, launch)
+    with explaining_a_full_disk(planner.store.root):
+        planner.store.remember(output.manifest.recipe, target.partition)
+    return output, computed
+
+
+def build(
+    planner: Planner, target: Target, progress: Progress = no_progress, launch: Launcher = launch_plainly
+) -> tuple[Output, bool]:
     """The output of a target whose inputs were made, and whether it had to be computed."""
     with explaining_a_full_disk(planner.store.root):
+        if output := _reusable(planner, target):
+            return output, False
         for _ in range(_RESTARTS):
             with suppress(InputReplaced):
                 return _attempt(planner, target, progress, launch)
         return _attempt(planner, target, progress, launch)
+
+
+def _reusable(planner: Planner, target: Target) -> Output | None:
+    """A fresh output that is still there. Nothing changes in the store, so the planner need not look at the rest."""
+    status = planner.status(target)
+    if not (status.fresh and status.recipe):
+        return None
+    planner.store.lease.add([status.recipe.key])
+    return status.output if planner.store.get(status.recipe) == status.output else None
 
 
 def _attempt(planner: Planner, target: Target, progress: Progress, launch: Launcher) -> tuple[Output, bool]:
@@ -95,7 +116,6 @@ def _attempt(planner: Planner, target: Target, progress: Progress, launch: Launc
             import_module(target.stage.module).build(job, **arguments(planner, target))
 
     output, computed = planner.store.build(recipe, write)
-    planner.store.remember(recipe, target.partition)
     planner.status.cache_clear()
     return output, computed
 

@@ -5,9 +5,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import dagster as dg
+import pytest
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
 from filelock import FileLock
 
 from swe_prime_assets.cli.init import lay_out
+from swe_prime_assets.cli.run import run_experiments
+from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.defs.instance import open_instance
 from swe_prime_assets.pipeline.planner import Planner, Target
 from swe_prime_tests.waiting import until
@@ -23,6 +28,47 @@ def test_a_failure_stops_no_other_experiment_and_a_twin_gets_its_own_history(wor
     assert "1 of 3 experiments failed, as said above: broken" in result.stderr
     assert "twin: nothing to compute" in result.stderr
     assert daemon.instance.get_materialized_partitions(dg.AssetKey("pool")) == {"main", "twin"}
+
+
+def test_arms_that_share_their_outputs_share_one_run_and_tell_their_exclusions_once(workspace, daemon, capsys):
+    edit_settings(workspace, "experiments.main.sweep", {"masking.threshold": [5, 6, 7]})
+    run_experiments(Planner(workspace), None, "rule_scores")
+
+    assert capsys.readouterr().out.count("not resolved") == 1
+    assert [run.job_name for run in daemon.instance.get_runs()] == ["record_outputs", "run_experiment"]
+    assert not daemon.metadata("parsed_trajectories", "sample")["reused"].value
+    for arm, is_reused in {"main-5": False, "main-6": True, "main-7": True}.items():
+        assert daemon.metadata("rule_scores", arm)["reused"].value == is_reused
+        assert daemon.verdict("rule_scores", "scores_in_range", arm).passed
+        assert daemon.verdict("pool", "up_to_date", arm).passed
+
+
+def test_dagster_calls_a_reused_output_unsynced_only_once_its_input_differs(workspace, daemon):
+    def status(asset):
+        graph = daemon.definitions.resolve_asset_graph()
+        resolver = CachingStaleStatusResolver(daemon.instance, graph, LoadingContextForTest(daemon.instance))
+        return resolver.get_status(dg.AssetKey(asset), "twin").value
+
+    edit_settings(workspace, "experiments.twin", {"extends": "main"})
+    run_experiments(Planner(workspace), None, "selected_subset")
+    daemon.materialize("tasks", "pool", experiment="twin")
+    assert [status(asset) for asset in ("pool", "rule_scores", "selected_subset")] == ["FRESH"] * 3
+
+    edit_settings(workspace, "experiments.main.rules.weights.git", 5)
+    run_experiments(Planner(workspace), None, "rule_scores")
+    assert [status(asset) for asset in ("rule_scores", "selected_subset")] == ["FRESH", "STALE"]
+
+
+def test_a_dump_that_was_parsed_before_a_run_failed_still_enters_the_history(workspace, daemon):
+    run_experiments(Planner(workspace), None, "parsed_trajectories")
+    sample = workspace.dumps / "sample.jsonl"
+    sample.write_text("".join(sample.read_text().splitlines(keepends=True)[:30]))
+    (unreadable := workspace.dumps / "wrong.jsonl").write_text('{"colour": "red"}\n')
+    with pytest.raises(UserError, match="colour"):
+        run_experiments(Planner(workspace), None, "parsed_trajectories")
+    unreadable.unlink()
+    run_experiments(Planner(workspace), None, "parsed_trajectories")
+    assert daemon.metadata("parsed_trajectories", "sample")["read"].value == 30
 
 
 def test_a_killed_run_is_marked_failed_and_a_living_one_is_not(workspace, daemon):
