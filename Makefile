@@ -6,6 +6,7 @@ TORCH := $(shell grep '^torch==' constraints.txt)
 
 demo: setup
 	$(BIN)/swe-prime demo
+	@echo 'To put swe-prime on your PATH: source $(BIN)/activate'
 
 test: setup .venv-cluster/installed
 	$(BIN)/python -m pytest -n 2 --dist loadfile

@@ -44,8 +44,9 @@ def demo() -> None:
     print("\nMean scores of each kind of run in the sample:")
     _print_scores_by_kind(planner)
     if lack:
-        say(f"\nThe demo left out `eval_results`, in which the checkpoint attempts two new tasks. {lack}")
-        say("With that in place, run `swe-prime demo` again. It trains nothing twice.")
+        say("\nThe demo left out `eval_results`, in which the checkpoint attempts two new tasks.")
+        say(f"That needs Linux, the package bubblewrap and Harbor.\n  {lack}")
+        say("With those in place, run `swe-prime demo` again. It trains nothing twice.")
     say(f"\nThe workspace is {planner.workspace.root}. In it, try:")
     say("  swe-prime ui\n  swe-prime sql demo 'FROM segment_scores'\n  swe-prime path demo finetuned_checkpoint")
 
