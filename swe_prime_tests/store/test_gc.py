@@ -152,6 +152,17 @@ def test_the_trials_of_an_evaluation_in_use_stay(workspace):
     assert trials.exists()
 
 
+def test_an_evaluation_in_images_that_could_be_a_stale_experiments_stays(workspace):
+    (workspace.root / "images").mkdir()
+    change(workspace, "evaluation", {"benchmarks": ["own"], "images": "images"})
+    edit_settings(workspace, "benchmarks.own.tasks", "data/tasks")
+    planner = Planner(workspace)
+    evaluated = build_empty(planner.store, planner.status(Target("eval_results", "main")).recipe)
+    change(workspace, "selection.budget", 0.251)
+    gc("--also", "evaluations", "--yes")
+    assert evaluated.exists()
+
+
 def test_broken_settings_free_nothing(workspace):
     before = outputs(workspace)
     change(workspace, "masking.treshold", 8)

@@ -22,7 +22,7 @@ from swe_prime_assets.evaluation.running.tool_calls import parser_for
 from swe_prime_assets.evaluation.running.trials import Trials
 from swe_prime_assets.pipeline.held_out import benchmark_issues
 from swe_prime_assets.pipeline.job import Job
-from swe_prime_assets.pipeline.served_names import refuse_if_name_is_shared
+from swe_prime_assets.pipeline.served_names import refuse_if_scores_would_mix
 from swe_prime_assets.pipeline.values import pinned
 from swe_prime_assets.store.images import image_fingerprint
 from swe_prime_assets.store.output import Recipe
@@ -41,7 +41,7 @@ def require(
 ) -> None:
     if evaluation.results:
         return
-    refuse_if_name_is_shared(settings, experiment)
+    refuse_if_scores_would_mix(settings, experiment)
     with harbor_for(evaluation) as harbor:
         if evaluation.needs_gpu:
             refuse_if_absent(evaluation)

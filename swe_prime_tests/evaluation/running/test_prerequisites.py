@@ -63,9 +63,11 @@ def test_what_cannot_run_is_named(tmp_path, harness, model, settings, named):
         ("tuned", {"masking": {"threshold": 5}, "evaluation": {"served_name": "another"}}, False),
         ("tuned", {"evaluation": {"agent": "openhands"}, "judge": {"max_cost_usd": 1}}, False),
         ("base", {"masking": {"threshold": 5}}, False),
+        ("base", {"evaluation": {"endpoint": None}}, True),
+        ("base", {"evaluation": {"endpoint": None, "served_name": None}}, False),
     ],
 )
-def test_two_models_cannot_go_by_one_name_at_one_endpoint(tmp_path, model, monkeypatch, kind, other, is_refused):
+def test_no_experiment_gets_anothers_score(tmp_path, model, monkeypatch, kind, other, is_refused):
     monkeypatch.setenv("SWE_PRIME_HARNESS", str(tmp_path / "nowhere"))
     workspace = workspace_for(tmp_path, model.url, model=kind)
     edit_settings(workspace, "experiments.other", {"extends": "main", **other})
