@@ -41,7 +41,9 @@ def measure(side, run, options=None, **environment):
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     if result.returncode:
         raise RuntimeError(f"{side} failed:\n{result.stderr[-3000:]}")
-    return json.loads(result.stdout.splitlines()[-1])
+    found = json.loads(result.stdout.splitlines()[-1])
+    print(side, options or "", f"{found['seconds']:.2f} s a step, {found['peak'] / 1e9:.1f} GB", file=sys.stderr)
+    return found
 
 
 def print_table(title, rows, results):

@@ -4,7 +4,7 @@
 
 It needs one GPU with bf16 and 80 GB, and with `--rows` no network. Weights are random. If there is no second GPU, an
 engine's two workers share the first. ZeRO-3 needs deepspeed. TRL is tried with flash-attn and liger-kernel too, where
-those are installed.
+those are installed. Liger takes minutes to tune its MoE kernels, unless LIGER_FUSED_MOE_AUTOTUNE=0.
 """
 
 import argparse
@@ -139,14 +139,15 @@ def trl_settings():
 
 def throughput(folder, model, rows):
     prepare = partial(tiny.prepare_run, folder, saved(folder.parent, model), rows, batch_size=len(rows), max_steps=4)
+    ours, keeping = (measure("ours", prepare(keep_attention=keeps)) for keeps in (False, True))
     peers = {}
     for name, options in trl_settings():
         try:
             peers[name] = measure("trl", prepare(), options)
         except RuntimeError as error:
             print(f"{name} did not run: {str(error).splitlines()[-1]}")
-    ratio = print_table(model, rows, {"swe-prime": measure("ours", prepare()), **peers})
-    kept = print_table(model, rows, {"with keep_attention": measure("ours", prepare(keep_attention=True)), **peers})
+    ratio = print_table(model, rows, {"swe-prime": ours, **peers})
+    kept = print_table(model, rows, {"with keep_attention": keeping, **peers})
     return ratio >= TARGET, f"{ratio:.2f}x TRL's best, and {kept:.2f}x with keep_attention; the target is {TARGET}x"
 
 
@@ -196,6 +197,7 @@ def main():
         chosen = [(name, check) for name, check in checks(sample) if any(word in name for word in options.only)]
         for number, (name, check) in enumerate(chosen):
             try:
+                print(f"Checking {name}", file=sys.stderr)
                 verdicts[name] = check(Path(root, str(number)))
             except Exception as error:
                 traceback.print_exc()
