@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,6 +9,8 @@ import polars as pl
 from swe_prime_assets.core.tables.dataset import IGNORED
 from swe_prime_assets.dataset.encoder import Ids
 from swe_prime_assets.store.output import Output
+
+Decode = Callable[[Ids], str]
 
 
 def labels_by_step(dataset: Output, trajectory_ids: Collection[str]) -> dict[str, list[Ids]]:
@@ -29,12 +30,17 @@ def labels_by_step(dataset: Output, trajectory_ids: Collection[str]) -> dict[str
     }
 
 
-@lru_cache(maxsize=1)
-def decoder(dataset_folder: Path) -> Callable[[Ids], str]:
+def decoder(dataset: Output) -> Decode:
     """Turns a dataset's tokens into text, with its control tokens."""
-    from tokenizers import Tokenizer
-
     from swe_prime_assets.dataset.tokenizer import TOKENIZER_FOLDER
 
-    tokenizer = Tokenizer.from_file(str(dataset_folder / TOKENIZER_FOLDER / "tokenizer.json"))
+    return _decoder((dataset.folder / TOKENIZER_FOLDER / "tokenizer.json").read_bytes())
+
+
+@lru_cache(maxsize=1)
+def _decoder(definition: bytes) -> Decode:
+    """Cached by content, as the arms of a sweep each have a copy of one tokenizer."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_buffer(definition)
     return lambda ids: tokenizer.decode(ids.tolist(), skip_special_tokens=False)

@@ -1,6 +1,7 @@
 """The templates that every page and chart is made from. Whatever they are handed is escaped."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from markupsafe import Markup, escape
 
 from swe_prime_assets.core.text import inert
 from swe_prime_assets.reports import numbers
-from swe_prime_assets.reports.words import counted
+from swe_prime_assets.reports.words import counted, title_of
 
 TEMPLATES = Path(__file__).with_name("templates")
 STATIC = Path(__file__).with_name("static")
@@ -27,7 +28,7 @@ def environment() -> jinja2.Environment:
         auto_reload=False,
     )
     made.filters |= {"whole": numbers.whole, "percent": numbers.percent, "decimal": numbers.decimal}
-    made.filters |= {"counted": counted, "prose": _prose}
+    made.filters |= {"counted": counted, "prose": _prose, "title_of": title_of}
     return made
 
 
@@ -38,6 +39,11 @@ def _prose(message: str) -> Markup:
 
 def render(template: str, /, **values: Any) -> str:
     return environment().get_template(template).render(values)
+
+
+def macro(template: str, name: str) -> Callable[..., Markup]:
+    found: Callable[..., Markup] = getattr(environment().get_template(template).module, name)
+    return found
 
 
 def write_page(file: Path, template: str, /, **values: Any) -> None:

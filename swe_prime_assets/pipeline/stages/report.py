@@ -1,33 +1,31 @@
 """The report on every experiment, at `index.html` in the output's folder."""
 
-from collections.abc import Collection
-
 from swe_prime_assets.core.files import link_or_copy
 from swe_prime_assets.core.tables.report import FINDINGS
 from swe_prime_assets.pipeline.job import Job
+from swe_prime_assets.reports.runs.pages import SEEN
 from swe_prime_assets.reports.site import INDEX, folder_name, write_report
 from swe_prime_assets.store.draft import Draft
 from swe_prime_assets.store.output import Output
 
 
 def build(job: Job) -> None:
-    linked = _link_unchanged(job.earlier, job.out) if job.earlier else ()
-    found = write_report(job.experiments, job.out.folder, job.progress, with_runs_already=linked)
+    if job.earlier and job.earlier.manifest.recipe.version == job.out.recipe.version:
+        _link_unchanged(job.earlier, job.out)
+    found = write_report(job.experiments, job.out.folder, job.progress)
     rows = [{"experiment": name, **finding._asdict()} for name, findings in found.items() for finding in findings]
     job.out.write(FINDINGS, FINDINGS.frame(rows), content=job.out.recipe.key)
     job.out.figures.update(experiments=len(found), findings=len(rows))
 
 
-def _link_unchanged(earlier: Output, out: Draft) -> Collection[str]:
-    """Take over the run pages of the experiments that have not changed, and name those.
+def _link_unchanged(earlier: Output, out: Draft) -> None:
+    """Take over what the agents saw, and the run pages of the experiments that have not changed.
 
-    Pages of runs are nearly all of a report's time and size. An overview shows the other experiments too.
+    Those are nearly all of a report's time and size. An overview shows the other experiments too.
     """
-    before, now = earlier.manifest.recipe, out.recipe
-    same = before.inputs.items() & now.inputs.items() if before.version == now.version else ()
-    names = {folder_name(name): name for name, _ in same}
+    same = earlier.manifest.recipe.inputs.items() & out.recipe.inputs.items()
+    folders = {SEEN, *(folder_name(name) for name, _ in same)}
     for file in earlier.manifest.files:
         folder, _, page = file.partition("/")
-        if folder in names and page != INDEX:
+        if folder in folders and page != INDEX:
             link_or_copy(earlier.folder / file, out.folder / file)
-    return names.values()

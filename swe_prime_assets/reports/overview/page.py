@@ -1,6 +1,8 @@
 """The overview of one experiment. A section is there once the asset that it shows is computed."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -13,6 +15,8 @@ from swe_prime_assets.reports.overview.findings import Finding
 from swe_prime_assets.reports.overview.pool import pool_of
 from swe_prime_assets.store.computed import Computed
 
+_OF_THE_SELECTION = ("pool", "rule_scores", "issue_embeddings", "issue_clusters", "selected_subset")
+
 
 @dataclass
 class Overview:
@@ -23,7 +27,20 @@ class Overview:
     """What the template of each section is handed."""
 
 
-def overview_of(given: Computed) -> Overview:
+def overviews_of(experiments: Sequence[Computed]) -> dict[str, Overview]:
+    """By name. The sections on a selection take longest, and are made once for all the arms that share it."""
+    selections: dict[tuple[Path, ...], Overview] = {}
+
+    def selection_of(experiment: Computed) -> Overview:
+        outputs = [*experiment.dumps.values(), *map(experiment.outputs.get, _OF_THE_SELECTION)]
+        if (key := tuple(output.folder for output in outputs if output)) not in selections:
+            selections[key] = _selection_of(experiment)
+        return selections[key]
+
+    return {experiment.name: _overview_of(experiment, selection_of) for experiment in experiments}
+
+
+def _overview_of(given: Computed, selection_of: Callable[[Computed], Overview]) -> Overview:
     if given.settings.evaluation.model == "base":
         # It is trained on nothing, though the settings that it inherits may have a dataset.
         given = replace(given, dumps={}, outputs={k: v for k, v in given.outputs.items() if k == "eval_results"})
@@ -34,7 +51,9 @@ def overview_of(given: Computed) -> Overview:
         notes = dict.fromkeys(note for output in given.all_outputs for note in output.manifest.notes)
         overview.sections["funnel"] = {**levels, "notes": list(notes)}
     if "pool" in experiment.outputs:
-        _add_the_selection(overview, pool_of(experiment))
+        selection = selection_of(experiment)
+        overview.sections |= selection.sections
+        overview.findings += selection.findings
     if "segment_scores" in experiment.outputs:
         _add_the_segments(overview, judging.scored_segments(experiment))
     if "segments" in experiment.outputs:
@@ -45,8 +64,9 @@ def overview_of(given: Computed) -> Overview:
     return overview
 
 
-def _add_the_selection(overview: Overview, pool: pl.DataFrame) -> None:
-    experiment, sections = overview.experiment, overview.sections
+def _selection_of(experiment: Computed) -> Overview:
+    overview, pool = Overview(experiment, []), pool_of(experiment)
+    sections = overview.sections
     if "rule_scores" in experiment.outputs:
         sections["scores"] = {"panels": scores.score_panels(pool)}
         overview.findings += findings.constant_scores(pool, experiment.settings.rules)
@@ -58,6 +78,7 @@ def _add_the_selection(overview: Overview, pool: pl.DataFrame) -> None:
         sections["rules"] = {"influences": scores.influences(pool, experiment.settings), "size": size}
         sections["draw"] = {"contrasts": contrasts(pool), "size": size, "draws": DRAWS}
         overview.findings += findings.one_repository(pool)
+    return overview
 
 
 def _add_the_segments(overview: Overview, segments: pl.DataFrame) -> None:

@@ -11,19 +11,19 @@ from swe_prime_assets.core.records import Trajectory
 from swe_prime_assets.core.tables.selection import ISSUES, POOL
 from swe_prime_assets.core.tables.stage2 import SEGMENT_SCORES, SEGMENTS
 from swe_prime_assets.dataset.encoder import Ids
-from swe_prime_assets.dataset.labels import decoder, labels_by_step
+from swe_prime_assets.dataset.labels import Decode, decoder, labels_by_step
 from swe_prime_assets.ingest.stored import StoredRuns
 from swe_prime_assets.reports.runs.evidence import Row, scores_of
 from swe_prime_assets.reports.runs.records import Account, Segment, Standing
 from swe_prime_assets.reports.runs.standings import stored
-from swe_prime_assets.reports.runs.transcript import Decode, content_of
+from swe_prime_assets.reports.runs.transcript import content_of
 from swe_prime_assets.reports.runs.verdict import why
 from swe_prime_assets.store.computed import Computed
 
 
 @dataclass(frozen=True)
 class Accounts:
-    """Rows of `standings`, whose runs are loaded as they are read. It can be sent to another process."""
+    """Rows of `standings`, whose runs are loaded as they are read."""
 
     experiment: Computed
     rows: pl.DataFrame
@@ -38,16 +38,12 @@ class Accounts:
     def only(self, rows: pl.DataFrame) -> "Accounts":
         return Accounts(self.experiment, rows, self.runs.only(rows.filter("in_pool")["trajectory_id"]))
 
-    def chunks(self, size: int) -> list["Accounts"]:
-        """Each has neighbours in the dataset, whose labels are read in one go."""
-        return [self.only(rows) for rows in self.rows.sort("trajectory_id").iter_slices(size)]
-
     def read(self, *, decoded: bool) -> Iterator[Account]:
         """In no set order. Decoding the labels takes the time to load a tokenizer."""
         rows = {row["trajectory_id"]: row for row in self.rows.filter("in_pool").iter_rows(named=True)}
         dataset = self.experiment.outputs.get("masked_dataset")
         labels = labels_by_step(dataset, list(rows)) if dataset else {}
-        decode = decoder(dataset.folder) if dataset and labels and decoded else None
+        decode = decoder(dataset) if dataset and labels and decoded else None
         segments = self._segments(list(rows))
         for run in self.runs:
             name = run.trajectory_id

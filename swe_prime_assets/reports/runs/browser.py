@@ -17,11 +17,11 @@ from swe_prime_assets.store.computed import Computed
 _CHOICES = ("verdict", "dump", "scaffold", "cluster")
 
 
-def write_browser(experiment: Computed, pool: pl.DataFrame, folder: Path) -> None:
+def write_browser(experiment: Computed, pool: pl.DataFrame, file: Path) -> None:
     """`pool` has rows of `standings`, each with its `page` if it has one."""
     issues = stored(experiment, ISSUES, POOL.name).select("instance_id", "problem_statement").collect()
     write_page(
-        folder / "runs.html",
+        file,
         "runs/browser.html",
         root="../",
         experiment=experiment.name,

@@ -1,33 +1,49 @@
-"""The page of one run."""
+"""The page of one run.
+
+Most of a run is what the agent saw: the prompt and the tools' output. That is the same in every experiment, so the site
+holds it once, as data that `static/run.js` puts in its place.
+"""
 
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
+import msgspec
 import polars as pl
 
+from swe_prime_assets.core.files import write_atomically
 from swe_prime_assets.core.hashing import hash_value
+from swe_prime_assets.core.text import inert
 from swe_prime_assets.reports.runs.accounts import Accounts
-from swe_prime_assets.reports.templating import write_page
-from swe_prime_assets.reports.words import title_of
+from swe_prime_assets.reports.runs.records import Content
+from swe_prime_assets.reports.templating import macro, write_page
+from swe_prime_assets.store.computed import Computed
 
 FOLDER = "runs"
+SEEN = "seen"
+"""The folder of what the agents saw, beside those of the experiments."""
 
-_DIFF_LINES = {
-    "header": (
-        "diff ",
-        "index ",
-        "new file",
-        "deleted file",
-        "--- a/",
-        "--- /dev/null",
-        "+++ b/",
-        "+++ /dev/null",
-        "@@",
-    ),
-    "added": ("+",),
-    "removed": ("-",),
-}
+_DIFF_HEADERS = (
+    "diff ",
+    "index ",
+    "new file",
+    "deleted file",
+    "--- a/",
+    "--- /dev/null",
+    "+++ b/",
+    "+++ /dev/null",
+    "@@",
+)
+_DIFF_CHANGES = {"+": "added", "-": "removed"}
+
+
+class Pages(NamedTuple):
+    """Some runs of an experiment, as rows of `with_links`, and its folder of the site."""
+
+    experiment: Computed
+    rows: pl.DataFrame
+    folder: Path
 
 
 def page_of(trajectory_id: str) -> str:
@@ -35,23 +51,32 @@ def page_of(trajectory_id: str) -> str:
     return f"{FOLDER}/{hash_value(trajectory_id)[:16]}.html"
 
 
-def with_neighbours(runs: pl.DataFrame) -> pl.DataFrame:
-    """The runs with their `page`, and those `before` and `after` it."""
+def with_links(runs: pl.DataFrame) -> pl.DataFrame:
+    """The runs with their `page`, those `before` and `after` it, and the address of what was `seen`, from the root."""
     page = pl.Series("page", map(page_of, runs["trajectory_id"]), pl.String)
-    return runs.with_columns(page, before=page.shift(1), after=page.shift(-1))
+    return runs.with_columns(
+        page, before=page.shift(1), after=page.shift(-1), seen=pl.format(SEEN + "/{}.js", "digest")
+    )
 
 
-def write_pages(folder: Path, accounts: Accounts) -> int:
-    """The accounts' rows are those of `with_neighbours`."""
-    experiment = accounts.experiment
+def write_pages(pages: Pages) -> int:
+    experiment, rows, folder = pages
     shared = {"root": "../../", "experiment": experiment.name, "threshold": experiment.settings.masking.threshold}
-    shared |= {"title_of": title_of, "diff": _diff}
-    links = accounts.rows.select("trajectory_id", "page", "before", "after")
+    links = rows.select("trajectory_id", "page", "before", "after", "seen")
     links_of = links.rows_by_key("trajectory_id", named=True, unique=True)
-    for account in accounts.read(decoded=True):
+    for account in Accounts.of(experiment, rows).read(decoded=True):
         own = links_of[account.standing.trajectory_id]
-        write_page(folder / own["page"], "runs/run.html", account=account, **own, **shared)
-    return len(accounts.rows)
+        write_page(folder / own["page"], "runs/run.html", account=account, diff=_diff, **own, **shared)
+        if account.content and not (seen := folder.parent / own["seen"]).exists():
+            write_atomically(seen, _seen(account.content))
+    return len(rows)
+
+
+def _seen(content: Content) -> bytes:
+    """A script, since a page that is opened from disk can load nothing else. It holds escaped HTML, as JSON."""
+    messages = macro("runs/parts.html", "messages")
+    parts = [messages(content.prompt, 2), *(messages(step.replies, 3) for step in content.steps)]
+    return b"const SEEN = %s;\n" % msgspec.json.encode([inert(str(part)) for part in parts])
 
 
 def _diff(patch: str) -> Iterator[tuple[str, str]]:
@@ -61,4 +86,4 @@ def _diff(patch: str) -> Iterator[tuple[str, str]]:
 
 
 def _kind_of_line(line: str) -> str:
-    return next((kind for kind, starts in _DIFF_LINES.items() if line.startswith(starts)), "context")
+    return "header" if line.startswith(_DIFF_HEADERS) else _DIFF_CHANGES.get(line[:1], "context")

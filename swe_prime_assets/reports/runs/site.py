@@ -1,6 +1,6 @@
-"""An experiment's run browser, and the pages of its runs."""
+"""Each experiment's run browser, and the pages of its runs."""
 
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +8,8 @@ import polars as pl
 
 from swe_prime_assets.core.parallel import map_in_processes
 from swe_prime_assets.core.progress import Progress, no_progress
-from swe_prime_assets.reports.runs.accounts import Accounts
 from swe_prime_assets.reports.runs.browser import write_browser
-from swe_prime_assets.reports.runs.pages import FOLDER, with_neighbours, write_pages
+from swe_prime_assets.reports.runs.pages import FOLDER, SEEN, Pages, with_links, write_pages
 from swe_prime_assets.reports.runs.standings import standings
 from swe_prime_assets.stage1.rules.scores import RULES
 from swe_prime_assets.store.computed import Computed
@@ -21,22 +20,36 @@ WORST_BY_RULE = 10
 OF_A_WHOLE_POOL = 1000
 """`selection.method: all` would otherwise write a copy of the dumps."""
 
-_RUNS_PER_TASK = 128
+BROWSER = "runs.html"
+
+_RUNS_PER_TASK = 200
 
 
-def write_runs(experiment: Computed, folder: Path, progress: Progress = no_progress) -> None:
-    """Write `runs.html` and `runs/` in the experiment's folder of the site, if there is a pool to show."""
-    if "pool" not in experiment.outputs:
-        return
-    pool = standings(experiment).filter("in_pool")
-    shown = with_neighbours(_sampled(pool, takes_all=experiment.settings.selection.method == "all"))
-    (folder / FOLDER).mkdir(exist_ok=True)
-    pages = shown.select("trajectory_id", "page")
-    write_browser(experiment, pool.join(pages, on="trajectory_id", how="left", maintain_order="left"), folder)
-    done, chunks = 0, Accounts.of(experiment, shown).chunks(_RUNS_PER_TASK)
-    for count in map_in_processes(partial(write_pages, folder), chunks):
+def write_runs(experiments: Mapping[str, Computed], site: Path, progress: Progress = no_progress) -> None:
+    """In the folder of each experiment that has a pool, write the browser and the pages, unless they are there."""
+    tasks: list[Pages] = []
+    needed: set[Path] = set()
+    for name, experiment in experiments.items():
+        if "pool" in experiment.outputs:
+            pool = standings(experiment).filter("in_pool")
+            shown = with_links(_sampled(pool, takes_all=experiment.settings.selection.method == "all"))
+            needed.update(site / seen for seen in shown["seen"])
+            if not (site / name / BROWSER).exists():
+                tasks += _begin(experiment, pool, shown, site / name)
+    for file in set(site.glob(f"{SEEN}/*")) - needed:  # taken over from an earlier report
+        file.unlink()
+    done, total = 0, sum(len(task.rows) for task in tasks)
+    for count in map_in_processes(write_pages, tasks):
         done += count
-        progress(done, len(shown))
+        progress(done, total)
+
+
+def _begin(experiment: Computed, pool: pl.DataFrame, shown: pl.DataFrame, folder: Path) -> list[Pages]:
+    """Write the browser, and divide the pages. Neighbours in the dataset go together, as they are read in one go."""
+    (folder / FOLDER).mkdir(parents=True)
+    pages = shown.select("trajectory_id", "page")
+    write_browser(experiment, pool.join(pages, on="trajectory_id", how="left", maintain_order="left"), folder / BROWSER)
+    return [Pages(experiment, rows, folder) for rows in shown.sort("trajectory_id").iter_slices(_RUNS_PER_TASK)]
 
 
 def _sampled(pool: pl.DataFrame, *, takes_all: bool) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """A run's conversation by segment and step, with the loss that the dataset's labels give each step."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import msgspec
@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from swe_prime_assets.core.records import Call, Message, ToolCall, Trajectory
 from swe_prime_assets.dataset.encoder import Ids
+from swe_prime_assets.dataset.labels import Decode
 from swe_prime_assets.dataset.messages import arguments_of
 from swe_prime_assets.reports.runs.records import Content, Evidence, Segment, Step, Turn
 from swe_prime_assets.reports.words import one_line
-
-Decode = Callable[[Ids], str]
 
 
 def content_of(

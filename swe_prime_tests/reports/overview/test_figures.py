@@ -12,11 +12,11 @@ from swe_prime_assets.reports.overview import judging
 from swe_prime_assets.reports.overview.cluster_map import arrange
 from swe_prime_assets.reports.overview.draws import contrasts
 from swe_prime_assets.reports.overview.funnel import BARRED, OUTRANKED, run_levels
-from swe_prime_assets.reports.overview.page import overview_of
 from swe_prime_assets.reports.overview.pool import pool_of, repository
 from swe_prime_assets.reports.overview.typical_words import typical_words
 from swe_prime_assets.stage1.rules.scores import RULES
 from swe_prime_assets.store.views import connect
+from swe_prime_tests.reports.overview.conftest import overview_of
 
 
 @pytest.fixture(scope="module")

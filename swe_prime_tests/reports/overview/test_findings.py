@@ -7,9 +7,9 @@ import pytest
 from swe_prime_assets.core.settings.rules import RuleSettings
 from swe_prime_assets.pipeline.planner import Planner
 from swe_prime_assets.reports.overview import findings
-from swe_prime_assets.reports.overview.page import overview_of
 from swe_prime_assets.store.output import Check
 from swe_prime_tests.ingest.runs import PATCH, pool_row, save
+from swe_prime_tests.reports.overview.conftest import overview_of
 from swe_prime_tests.workspaces import compute, write_settings
 
 

@@ -1,12 +1,14 @@
 """The run browser and the run pages, opened from disk in Chromium."""
 
 import shutil
+from itertools import pairwise
 
 import polars as pl
 import pytest
 from tokenizers import Tokenizer
 
 from swe_prime_assets.reports.runs import site
+from swe_prime_assets.reports.runs.accounts import Accounts
 from swe_prime_assets.reports.runs.browser import write_browser
 from swe_prime_assets.reports.runs.pages import page_of
 from swe_prime_assets.reports.runs.standings import standings
@@ -16,9 +18,8 @@ from swe_prime_tests.reports.runs.conftest import HOSTILE, HOSTILE_IDS, edited, 
 
 def write(experiment, root):
     shutil.copytree(STATIC, root / "static")
-    (folder := root / "experiment").mkdir()
-    site.write_runs(experiment, folder)
-    return folder
+    site.write_runs({"experiment": experiment}, root)
+    return root / "experiment"
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,20 @@ def test_a_score_links_to_its_evidence_and_long_output_unfolds_by_keyboard(folde
     output.locator("summary").press("Enter")
     assert "% 400" in output.inner_text()
     assert page.locator(".patches .added").count() >= 2
+
+
+def test_experiments_share_what_a_run_saw_and_each_page_has_it_in_its_place(computed, tmp_path, page):
+    shutil.copytree(STATIC, tmp_path / "static")
+    site.write_runs({name: computed(name) for name in ("main", "strict")}, tmp_path)
+    pool = standings(computed("main")).filter("in_pool")
+    assert len(list(tmp_path.glob("seen/*"))) == len(pool)
+    (run,) = Accounts.of(computed("main"), pool.head(1)).runs
+    for name in ("main", "strict"):
+        page.goto((tmp_path / name / page_of(run.trajectory_id)).as_uri())
+        parts = page.locator(".prompt, .step").all()
+        shown = [part.locator("> .text > pre").all_text_contents() for part in parts]
+        bounds = pairwise([-1, *run.step_starts(), len(run.messages)])
+        assert shown == [[message.content for message in run.messages[start + 1 : end]] for start, end in bounds]
 
 
 def test_the_browser_sorts_filters_and_searches(computed, folder, page):
@@ -92,7 +107,7 @@ def test_the_browser_pages_through_a_large_pool(computed, tmp_path, page):
     pool = pool.with_columns(rank=pl.row_index() + 1, trajectory_id=pl.format("run-{}", pl.row_index() + 1), page=None)
     shutil.copytree(STATIC, tmp_path / "static")
     (folder := tmp_path / "experiment").mkdir()
-    write_browser(computed("main"), pool, folder)
+    write_browser(computed("main"), pool, folder / "runs.html")
 
     page.goto((folder / "runs.html").as_uri() + "#page=320&sort=nonsense&only=constructor")
     page.get_by_role("button", name="Next").press("Enter")
@@ -127,7 +142,7 @@ def test_pages_show_what_is_computed_so_far(computed, asset, tmp_path, page):
 
 
 def test_there_is_nothing_to_browse_before_the_pool(computed, tmp_path):
-    site.write_runs(until(computed("main"), "parsed_trajectories"), tmp_path)
+    site.write_runs({"main": until(computed("main"), "parsed_trajectories")}, tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -148,5 +163,7 @@ def test_text_stays_text_and_no_id_becomes_a_path(computed, tmp_path, page):
         assert page.locator("img, main script:not(#data)").count() == 0
         assert page.title().endswith("SWE-Prime")
         assert "<img src=x onerror=alert(1)>\"'{{ 7 * 7 }}\\x1b]0;owned" in page.locator("main").inner_text()
+    assert "<img src=x onerror=alert(1)>" in page.locator(".prompt").text_content()
+    assert not set(page.content()) & set("\x1b\x07\x9b\u202e")
     assert page.locator(".step.loss").count() > 0
     assert page.locator(".step:not(.loss)").count() > 0
