@@ -43,10 +43,9 @@ def write_requests(requests: Iterable[Request], replies: Replies, folder: Path) 
     """Write as few files as the format's limits allow."""
     _, name = split_model(replies.judge.model)
     # Whatever the provider, the file speaks OpenAI's protocol, in which some models name their limit differently.
-    mapped = load_litellm().get_optional_params(name, custom_llm_provider="openai", **sampling(replies.judge))
-    common = {"model": name} | {
-        field: value for field, value in mapped.items() if field not in ("stream", "extra_body")
-    }
+    given = sampling(replies.judge, "openai", name)
+    mapped = load_litellm().get_optional_params(name, custom_llm_provider="openai", **given)
+    common = {"model": name} | {field: mapped[field] for field in mapped if field not in ("stream", "extra_body")}
     files = []
     for number, lines in enumerate(_within_limits(_line(request, replies, common) for request in requests), 1):
         files.append(folder / f"requests-{number}.jsonl")

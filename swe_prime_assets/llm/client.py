@@ -7,17 +7,19 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from threading import Event, Semaphore, Thread
 from typing import Any
 
+from msgspec.structs import replace
+
 from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.llm.answers import ATTEMPTS, invalid_replies
 from swe_prime_assets.llm.faults import Fault, fault_of
 from swe_prime_assets.llm.ledger import Ledger
-from swe_prime_assets.llm.library import connection, load_litellm
+from swe_prime_assets.llm.library import connection, load_litellm, split_model
 from swe_prime_assets.llm.pacing import Pacer
 from swe_prime_assets.llm.prices import Tariff
 from swe_prime_assets.llm.protocol import Completion, response_format, sampling
 from swe_prime_assets.llm.records import NoAnswer, Reply, Request
 from swe_prime_assets.llm.replies import Replies
-from swe_prime_assets.llm.tokens import input_tokens
+from swe_prime_assets.llm.tokens import input_tokens, was_cut
 
 _LONGEST_BACKOFF = 60.0
 _LONGEST_RETRY_AFTER = 3600.0
@@ -45,6 +47,7 @@ class Client:
         self._replies = replies
         self._ledger = ledger
         self._connection = connection(judge.model, judge.api_base, judge.timeout)
+        self._sampling = sampling(judge, *split_model(judge.model))
         self._tariff = Tariff(judge, batch=False)
         self._pacer = Pacer(judge.requests_per_minute, judge.tokens_per_minute)
         self._slots = Semaphore(judge.concurrency)
@@ -139,12 +142,13 @@ class Client:
                 messages=request.messages,
                 response_format=response_format(request) if structured else None,
                 **self._connection,
-                **sampling(self.judge),
+                **self._sampling,
             )
         except Exception as error:  # returned rather than raised, so that no traceback holds the server's words
             fault = fault_of(error)
             return Reply("", end="overflow") if fault.kind == "overflow" else fault
-        return Completion.of(response).reply(self._tariff)
+        reply = Completion.of(response).reply(self._tariff)
+        return replace(reply, text="", end="overflow") if was_cut(request, reply.input_tokens) else reply
 
     def _give_up(self, fault: Fault) -> UserError:
         remedy = _REMEDIES[fault.kind].format(model=self.judge.model)

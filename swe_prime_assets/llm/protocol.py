@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.settings.judge import JudgeSettings
-from swe_prime_assets.llm.library import redact
+from swe_prime_assets.llm.library import load_litellm, redact
 from swe_prime_assets.llm.prices import Tariff
 from swe_prime_assets.llm.records import Reply, Request
 
@@ -45,7 +46,14 @@ class Completion(Struct):
         )
 
 
-def sampling(judge: JudgeSettings) -> dict[str, Any]:
+def sampling(judge: JudgeSettings, provider: str, name: str) -> dict[str, Any]:
+    """litellm drops what it takes the model to lack. Only of the temperature and structured output is that wanted."""
+    supported = judge.reasoning_effort and load_litellm().get_supported_openai_params(name, provider)
+    if supported and "reasoning_effort" not in supported:
+        raise UserError(
+            f"litellm would not send `judge.reasoning_effort` to `{judge.model}`, which it does not know to reason. "
+            "Leave the setting out, or upgrade litellm if the model is new."
+        )
     given = judge.model_dump(include={"temperature", "reasoning_effort"}, exclude_none=True)
     return given | {"max_tokens": judge.max_output_tokens, "drop_params": True}
 

@@ -22,7 +22,7 @@ class Request(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
-    """`end` is `cut` at the token limit, and `overflow` if the request was too long for the model to start on."""
+    """`end` is `cut` at the token limit, and `overflow` if the request was too long for the model to read whole."""
 
     text: str
     end: Literal["whole", "cut", "overflow"] = "whole"

@@ -13,6 +13,8 @@ from swe_prime_assets.llm.records import Request
 _PIECE = 20_000
 # What a provider adds of its own: role markers, and instructions for structured output.
 _MOST_FRAMING_TOKENS = 512
+# Ollama cuts a prompt to its context or to half of that, give or take a few tokens.
+_FULL_CONTEXTS = frozenset(2**power + slack for power in range(11, 21) for slack in range(-4, 5))
 
 
 def count_tokens(text: str) -> int:
@@ -27,6 +29,11 @@ def input_tokens(request: Request) -> int:
 def most_input_tokens(request: Request) -> int:
     """A bound for any tokenizer, as no token is shorter than a byte."""
     return len(msgspec.json.encode([request.messages, request.schema])) + _MOST_FRAMING_TOKENS
+
+
+def was_cut(request: Request, tokens_read: int) -> bool:
+    """Whether a server says that it read just a full context, which is clearly less than it was sent."""
+    return tokens_read in _FULL_CONTEXTS and tokens_read < 0.8 * input_tokens(request)
 
 
 @cache

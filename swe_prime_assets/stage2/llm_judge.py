@@ -89,7 +89,7 @@ def _hear(run: Trajectory, work: Work[Result], client: Client) -> _Hearing[Resul
     except NoAnswer as failure:
         outcome = failure
     if isinstance(outcome, Overflow) and not client.judge.batch:
-        # Overflows were free. Next time the context may be longer, and the run should then be read in full windows.
+        # Next time the context may be longer, and the run should then be read in full windows.
         client.forget(request for request, reply in asked if reply.end == "overflow")
     return _Hearing(run, outcome, [reply for _, reply in asked])
 

@@ -44,6 +44,39 @@ def test_what_changes_a_reply_changes_its_key(server, tmp_path, change):
     assert not client_of(server, tmp_path, **change).ask(question()).stored
 
 
+@PROVIDERS
+def test_a_reasoning_effort_reaches_a_served_model(server, tmp_path, model):
+    client_of(server, tmp_path, model=model, reasoning_effort="high").ask(question())
+    assert server.requests[0]["reasoning_effort"] == "high"
+
+
+@pytest.mark.parametrize("model", ["openai/gpt-4.1", "anthropic/not-listed-yet"])
+def test_a_reasoning_effort_that_litellm_would_drop_is_refused(server, tmp_path, model):
+    with pytest.raises(UserError, match=r"would not send `judge\.reasoning_effort`"):
+        client_of(server, tmp_path, model=model, reasoning_effort="high")
+
+
+@pytest.mark.parametrize(
+    ("sent", "read", "end"),
+    [
+        (9000, 4096, "overflow"),
+        (9000, 4095, "overflow"),
+        (9000, 2050, "overflow"),
+        (4200, 4096, "whole"),
+        (9000, 100, "whole"),
+    ],
+)
+def test_a_prompt_that_the_server_cut_without_an_error_is_an_overflow(server, tmp_path, sent, read, end):
+    def reading_part(body):
+        response = completion(body)
+        response.body["usage"]["prompt_tokens"] = read
+        return response
+
+    server.script = reading_part
+    reply = client_of(server, tmp_path, price=1).ask(Request("the " * sent, "Grade segment_0.", {"type": "object"}))
+    assert (reply.end, reply.input_tokens) == (end, read)
+
+
 def test_a_reply_of_another_shape_is_asked_for_anew(server, tmp_path):
     client = client_of(server, tmp_path)
     client.ask(Request("Judge.", "Grade segment_0.", {"type": "object"}))
