@@ -21,6 +21,8 @@ from swe_prime_assets.dataset.masks import Row
 Item = TypeVar("Item")
 
 TOKEN_COLUMNS = ("input_ids", "labels")
+PARQUET_OPTIONS = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
+"""For token ids, a dictionary is slower and makes the file larger by half."""
 
 _ROWS_PER_PART = 128
 _ROWS_PER_GROUP = 8
@@ -83,7 +85,7 @@ def _write_part(file: Path, made: list[Row | Exclusion]) -> Written:
         table = counts.to_arrow(compat_level=pl.CompatLevel.oldest())
         for place, name in enumerate(TOKEN_COLUMNS, start=1):
             table = table.add_column(place, name, _lists([row[name] for row in rows]))
-        pq.write_table(table, file, _ROWS_PER_GROUP, compression="zstd", use_dictionary=False, write_statistics=False)
+        pq.write_table(table, file, _ROWS_PER_GROUP, **PARQUET_OPTIONS)
     hashes = [_hash(row) for row in rows]
     return Written(counts, hashes, [row for row in made if isinstance(row, Exclusion)])
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from swe_prime_assets.dataset.exports.source import Source
-from swe_prime_assets.dataset.rows import read_batches
+from swe_prime_assets.dataset.rows import PARQUET_OPTIONS, read_batches
 
 _IDS = pa.list_(pa.int32())
 _NAMED = pa.schema({"trajectory_id": pa.string(), "input_ids": _IDS, "labels": _IDS})
@@ -44,13 +44,16 @@ def write_saved_dataset(source: Source, file: Path) -> None:
 
 
 def _write_parquet(source: Source, file: Path, schema: pa.Schema) -> None:
-    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+    with pq.ParquetWriter(file, schema, **PARQUET_OPTIONS) as writer:
         for batch in _batches(source, schema):
             writer.write_batch(batch)
 
 
 def _batches(source: Source, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     for batch in read_batches(source.dataset.parts()):
-        ids = batch["input_ids"]
-        ones = pa.ListArray.from_arrays(ids.offsets, np.ones(len(ids.values), np.int8))
-        yield batch.append_column("attention_mask", ones).select(schema.names).cast(schema)
+        columns = [_ones(batch["input_ids"]) if name == "attention_mask" else batch[name] for name in schema.names]
+        yield pa.record_batch(columns, schema=schema)
+
+
+def _ones(ids: pa.ListArray) -> pa.ListArray:
+    return pa.ListArray.from_arrays(ids.offsets, np.ones(len(ids.values), np.int8))
