@@ -15,6 +15,7 @@ from swe_prime_assets.dataset.layout import Part, learn_layout
 from swe_prime_assets.dataset.messages import THINK_TAGS, as_chat, opening_thought, verbatim_parts
 from swe_prime_assets.dataset.template import REMEDY, Chat, RenderError, Template
 
+TEMPLATE_FILE = "chat_template.jinja"
 CHATML_TOOLS = Path(__file__).with_name("templates") / "chatml_tools.jinja"
 KEEP_EVERYTHING = f"{REMEDY} For a ChatML model such as SmolLM2, there is {CHATML_TOOLS}"
 
@@ -59,8 +60,9 @@ class ChatFormat:
         config = msgspec.json.decode((folder / "tokenizer_config.json").read_bytes())
         named = {name: token for name, token in config.items() if name.endswith("_token") and isinstance(token, str)}
         sections = msgspec.json.decode((folder / "tokenizer.json").read_bytes(), type=dict[str, msgspec.Raw])
-        self.controls = ControlTokens(msgspec.json.decode(sections["added_tokens"]))
-        self._template = Template((folder / "chat_template.jinja").read_text(encoding="utf-8"), named)
+        added, source = msgspec.json.decode(sections["added_tokens"]), (folder / TEMPLATE_FILE).read_text("utf-8")
+        self.controls = ControlTokens(added, config.get("chat_control_tokens", _markers_in(source, added)))
+        self._template = Template(source, named)
         self.layout = learn_layout(self._template, self.controls)
         self._stop = re.compile("|".join(map(re.escape, self.layout.stops)))
 
@@ -121,3 +123,9 @@ class ChatFormat:
             if isinstance(arguments := call["function"]["arguments"], str) and arguments.strip() not in generated:
                 raise RenderError("it does not show arguments that are no JSON object as they were written")
         return Turn(anchor, prompt, generated, message)
+
+
+def _markers_in(template: str, added_tokens: list[dict[str, Any]]) -> list[str]:
+    """As in transformers, the added tokens that a template writes. But a plain word among them is no marker."""
+    contents = (token["content"] for token in added_tokens)
+    return [content for content in contents if content in template and re.fullmatch(r"[^\w\s].*\w.*[^\w\s]", content)]

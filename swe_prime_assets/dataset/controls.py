@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import groupby
 from typing import Any
 
@@ -12,13 +12,13 @@ been matched. Letters and digits pass unchanged through a template's filters, an
 
 
 class ControlTokens:
-    """The added tokens that are special, or that look like a tag, as `<tool_call>` and `[gMASK]` do."""
+    """The added tokens that are special, that look like a tag, as `<tool_call>` and `[gMASK]` do, or are `declared`."""
 
-    def __init__(self, added_tokens: Iterable[dict[str, Any]]) -> None:
+    def __init__(self, added_tokens: Iterable[dict[str, Any]], declared: Collection[str] = ()) -> None:
         self.ids: dict[str, int] = {
             token["content"]: token["id"]
             for token in added_tokens
-            if token["special"] or re.fullmatch(r"<.+>|\[.+\]", token["content"])
+            if token["special"] or token["content"] in declared or re.fullmatch(r"<.+>|\[.+\]", token["content"])
         }
         self._unit = re.compile("|".join([*map(re.escape, sorted(self.ids, key=len, reverse=True)), "."]), re.DOTALL)
         # A pattern with one first character is searched for eight times as fast as one with several.

@@ -65,6 +65,22 @@ def test_a_template_with_generation_tags_works_like_any_other(tokenizer_for):
     assert labelled(marked, row_of(marked, RUN)) == labelled(plain, row_of(plain, RUN))
 
 
+@pytest.mark.parametrize("declared", [{}, {"chat_control_tokens": ["◁call▷"]}], ids=["by the template", "declared"])
+def test_what_transformers_takes_for_a_control_token_stays_text(vocabulary, tmp_path, declared):
+    from transformers import AutoTokenizer
+
+    reference = AutoTokenizer.from_pretrained(vocabulary, **declared)
+    reference.add_tokens(["◁call▷"])
+    reference.chat_template = OURS.replace("<tool_call>", "◁call▷")
+    reference.save_pretrained(tmp_path / "model")
+    run = run_of(user("Fix it."), reply("I look.", "ls"), result("A ◁call▷ in a file"), reply("Done."))
+    ours = row_of(run_tokenizer(tmp_path / "model", None, tmp_path / "saved"), run)["input_ids"].tolist()
+    theirs = reference.apply_chat_template(plain_chat(run), sanitize_control_tokens=True)["input_ids"]
+    marker = reference.convert_tokens_to_ids("◁call▷")
+    assert ours.count(marker) == theirs.count(marker) == 1
+    assert reference.decode(ours) == reference.decode(theirs)
+
+
 @pytest.mark.parametrize(
     ("source", "cause"),
     [

@@ -5,11 +5,10 @@ Paths are relative to the export, so that it can be copied to another machine.
 
 from typing import Any
 
+from swe_prime_assets.dataset.chat import TEMPLATE_FILE
 from swe_prime_assets.dataset.exports.source import Source
 
 Config = dict[str, Any]
-
-TEMPLATE_FILE = "chat_template.jinja"
 
 
 def trl(source: Source, data: str) -> Config:

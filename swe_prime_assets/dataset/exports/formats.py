@@ -9,6 +9,7 @@ import yaml
 
 from swe_prime_assets.core.errors import UserError, suggest
 from swe_prime_assets.core.folders import replacing
+from swe_prime_assets.dataset.chat import TEMPLATE_FILE
 from swe_prime_assets.dataset.exports import configs, conversations, tokens
 from swe_prime_assets.dataset.exports.card import card
 from swe_prime_assets.dataset.exports.source import Source
@@ -66,7 +67,7 @@ def write_export(source: Source, form: Format, out: Path) -> list[str]:
             notes = _cautions(source)
         else:
             notes = []
-            for name in (configs.TEMPLATE_FILE, "stop_tokens.json"):
+            for name in (TEMPLATE_FILE, "stop_tokens.json"):
                 shutil.copyfile(source.tokenizer / name, folder / name)
         text = card(source, form.trainer, form.data, form.command, notes)
         (folder / "README.md").write_text(text, encoding="utf-8")
