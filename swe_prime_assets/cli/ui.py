@@ -6,7 +6,7 @@ import signal
 import socket
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 import typer
@@ -15,9 +15,8 @@ from swe_prime_assets.cli.init import lay_out
 from swe_prime_assets.cli.terminal import say
 from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.files import write_atomically
+from swe_prime_assets.core.processes import LOOPBACK
 from swe_prime_assets.core.workspace import Workspace
-
-HOST = "127.0.0.1"
 
 
 def ui(
@@ -29,11 +28,11 @@ def ui(
 
     workspace = Workspace.find()
     lay_out(workspace)
-    with _listening(port, "--port"), socket.create_server((HOST, port)), _listening(report_port, "--report-port"):
-        serve_report(workspace, (HOST, report_port))
-    say(f"Starting the UI at http://{HOST}:{port}. Stop it with Ctrl-C.")
+    with _listening(port, "--port"), socket.create_server((LOOPBACK, port)), _listening(report_port, "--report-port"):
+        serve_report(workspace, (LOOPBACK, report_port))
+    say(f"Starting the UI at http://{LOOPBACK}:{port}. Stop it with Ctrl-C.")
     say("To compute an experiment there: Jobs, build_dataset, Materialize all.")
-    _dagster_dev(workspace, ["--host", HOST, "--port", str(port), "--log-level", "warning"])
+    _dagster_dev(workspace, ["--host", LOOPBACK, "--port", str(port), "--log-level", "warning"])
 
 
 @contextmanager
@@ -62,4 +61,24 @@ def _dagster_dev(workspace: Workspace, options: list[str]) -> None:
     logging.getLogger("dagster").addFilter(lambda record: "will not be used to configure" not in record.getMessage())
     # The warning recommends `dg dev`, which cannot load a workspace.yaml.
     warnings.filterwarnings("ignore", "Function `dev_command`")
-    cli(["dev", *options])
+    try:
+        cli(["dev", *options])
+    finally:
+        _end_code_servers(workspace)
+
+
+def _end_code_servers(workspace: Workspace) -> None:
+    """Dagster leaves them to notice that it is gone, which can take 45 seconds. Runs are their children."""
+    import psutil
+
+    from swe_prime_assets.defs.instance import open_instance
+    from swe_prime_assets.defs.liveness import runs_under_way
+
+    servers = psutil.Process().children(recursive=True)
+    with open_instance(workspace) as instance:
+        if runs := runs_under_way(instance):
+            say(f"Runs under way: {len(runs)}. They go on to their end, and `swe-prime ui` shows them again.")
+            return
+    for server in servers:
+        with suppress(psutil.NoSuchProcess):
+            server.kill()

@@ -16,7 +16,7 @@ from dagster._daemon.cli import main
 _TO_RETRY = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE], tags={"dagster/will_retry": "true"})
 
 
-def _retry_what_is_due(daemon: Any, context: Any) -> Iterator[None]:
+def retry_what_is_due(daemon: Any, context: Any) -> Iterator[None]:
     failed = context.instance.get_run_records(_TO_RETRY)
     due = [record for record in failed if "dagster/auto_retry_run_id" not in record.dagster_run.tags]
     yield
@@ -24,5 +24,5 @@ def _retry_what_is_due(daemon: Any, context: Any) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    with patch.object(EventLogConsumerDaemon, "run_iteration", _retry_what_is_due):
+    with patch.object(EventLogConsumerDaemon, "run_iteration", retry_what_is_due):
         main()

@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import dagster as dg
 from dagster._grpc.types import ExecuteRunArgs
-from dagster._serdes import serialize_value, unpack_value
+from dagster._serdes import unpack_value
 from dagster_celery.config import TASK_EXECUTE_JOB_NAME
 from dagster_celery.make_app import make_app
 from filelock import FileLock, Timeout
@@ -41,7 +42,7 @@ def execute(home: Home, name: str, arguments: ExecuteRunArgs) -> None:
 
 def _in_own_process(arguments: ExecuteRunArgs) -> None:
     """dagster-celery would run it in Celery's pool, whose processes may not have the children that stages start."""
-    command = [sys.executable, "-m", "dagster", "api", "execute_run", serialize_value(arguments)]
+    command = [sys.executable, "-m", "dagster", "api", "execute_run", dg.serialize_value(arguments)]
     process = subprocess.Popen(tied_to_us(command, signal.SIGKILL))
     try:
         process.wait()

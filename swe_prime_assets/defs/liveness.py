@@ -4,6 +4,7 @@ A run's process holds a lock named after the run. The system frees it however th
 """
 
 import contextlib
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -35,6 +36,10 @@ def fail_killed_runs(instance: dg.DagsterInstance, workspace: Workspace) -> None
                 if (run := instance.get_run_by_id(file.name)) and run.status in _WITH_A_PROCESS:
                     instance.report_run_failed(run, _KILLED)
                 file.unlink()
+
+
+def runs_under_way(instance: dg.DagsterInstance) -> Sequence[dg.DagsterRun]:
+    return instance.get_runs(dg.RunsFilter(statuses=[*_WITH_A_PROCESS, dg.DagsterRunStatus.STARTING]))
 
 
 def busy_partitions(instance: dg.DagsterInstance) -> set[str]:

@@ -30,8 +30,8 @@ class Stage:
     """The last assets that it shows. It reads whatever is computed of every experiment, and waits for nothing."""
     uses_gpu: Callable[[Experiment], bool] = lambda experiment: False
     """Such stages take turns on a machine."""
-    has_prerequisites: bool = False
-    """True if its module has `require`, which refuses what the machine lacks before any stage starts."""
+    checked_before: str | None = None
+    """While this asset is still to be computed, `require` in the stage's module is called before any stage starts."""
     reads_weights: bool = True
     """False if, of a model's folder, only the tokenizer counts."""
     version: str | None = None
@@ -148,6 +148,7 @@ _IN_ORDER = [
         inputs=(*_SELECTED_RUNS, "segments", "segment_scores"),
         reads=("model", "masking"),
         checks=("masks_decode",),
+        checked_before="segment_scores",
         reads_weights=False,
     ),
     Stage(
@@ -169,7 +170,7 @@ _IN_ORDER = [
         used_if=lambda experiment: experiment.evaluation.is_set,
         needs_inputs=lambda experiment: experiment.evaluation.needs_checkpoint,
         uses_gpu=lambda experiment: experiment.evaluation.needs_gpu,
-        has_prerequisites=True,
+        checked_before="eval_results",
         version="1",
     ),
     Stage(

@@ -132,7 +132,8 @@ class Planner:
         self.pin(targets, refresh=refresh)
         self.look_at_images(targets)
         for target in targets:
-            if target.stage.has_prerequisites and not self.status(target).fresh:
+            costly = target.stage.checked_before
+            if costly and not self.status(Target(costly, target.partition)).fresh:
                 self._require(target)
 
     def pin(self, targets: list[Target], *, refresh: bool = False) -> None:

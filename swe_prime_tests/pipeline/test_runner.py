@@ -9,6 +9,7 @@ from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.pipeline.planner import Planner, Target
 from swe_prime_assets.pipeline.runner import materialize, run
 from swe_prime_assets.store.views import connect
+from swe_prime_tests.llm.server import Server
 from swe_prime_tests.workspaces import compute, edit_settings, sample_workspace
 
 
@@ -195,3 +196,13 @@ def test_a_survey_follows_every_experiment_and_their_order(workspace):
     experiments = yaml.safe_load(workspace.settings_file.read_text())["experiments"]
     edit_settings(workspace, "experiments", dict(reversed(experiments.items())))
     assert not is_fresh()
+
+
+@pytest.mark.parametrize("template", ["{% for message in messages %}", "{{ messages | length }}"])
+def test_a_template_that_cannot_be_used_is_refused_before_the_judge_is_paid(tmp_path, template):
+    with Server() as judge:
+        workspace = sample_workspace(tmp_path, judge={"model": "openai/judge", "api_base": judge.url, "price": 1})
+        (tmp_path / "data" / "chatml_tools.jinja").write_text(template)
+        with pytest.raises(UserError, match=r"cannot compute `masked_dataset`.*model\.chat_template"):
+            computed(workspace, "masked_dataset")
+    assert not judge.requests

@@ -1,18 +1,30 @@
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.hashing import hash_value
 from swe_prime_assets.core.records import Exclusion
 from swe_prime_assets.core.settings.dataset import MaskingSettings, ModelSettings
+from swe_prime_assets.core.settings.experiment import Settings
 from swe_prime_assets.core.tables.dataset import MASKED_DATASET, STEP_TOKENS
 from swe_prime_assets.dataset.cache import TokenCache, provide_tokenizer
 from swe_prime_assets.dataset.check import find_fault, sample
 from swe_prime_assets.dataset.masks import Row, mask, selected_steps
 from swe_prime_assets.dataset.rows import read_row, write_rows
 from swe_prime_assets.dataset.summary import figures_of, notes_on, step_tokens, why_empty
-from swe_prime_assets.dataset.tokenizer import TOKENIZER_FOLDER
+from swe_prime_assets.dataset.tokenizer import TOKENIZER_FOLDER, save_tokenizer
 from swe_prime_assets.dataset.tokens import Span, Tokens
 from swe_prime_assets.ingest.stored import StoredRun, StoredRuns
 from swe_prime_assets.pipeline.job import Job
 from swe_prime_assets.pipeline.versions import source_version
+from swe_prime_assets.store.pins import Pins
+
+
+def require(settings: Settings, experiment: str, pins: Pins, model: ModelSettings, masking: MaskingSettings) -> None:
+    """Refuse a tokenizer or chat template that cannot be used, before the judge is paid."""
+    if settings.experiments[experiment].judge.method == "llm":
+        with TemporaryDirectory() as folder:
+            save_tokenizer(model, Path(folder))
 
 
 def build(job: Job, model: ModelSettings, masking: MaskingSettings) -> None:
