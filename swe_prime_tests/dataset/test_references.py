@@ -1,7 +1,9 @@
 """Our ids and masks against others' work: transformers, TRL's training templates and `renderers`."""
 
+import shutil
 from functools import cache
 from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from hypothesis import given, settings
 from msgspec.structs import replace
 
 from swe_prime_assets.core.records import Trajectory
+from swe_prime_assets.dataset import tokens
+from swe_prime_assets.dataset.chat import TEMPLATE_FILE
 from swe_prime_assets.dataset.check import find_fault, labelled_stretches
 from swe_prime_assets.dataset.controls import BREAK
 from swe_prime_assets.dataset.tokens import NO_PROMPT, UNFIT
@@ -44,6 +48,14 @@ def auto_tokenizer(folder):
     return AutoTokenizer.from_pretrained(folder)
 
 
+@cache
+def renderer(reference, name):
+    from pydantic import TypeAdapter
+    from renderers import RendererConfig, create_renderer
+
+    return create_renderer(reference, TypeAdapter(RendererConfig).validate_python(RENDERERS[name]))
+
+
 def apply_template(reference, name, run, **options):
     source, tools = template_file(name).read_text(), run.tools or None
     return reference.apply_chat_template(plain_chat(run), tools, chat_template=source, clear_thinking=False, **options)
@@ -70,11 +82,9 @@ def assert_masks_are_trls(ours, reference, name, run):
 
 def assert_masks_are_those_of_renderers(ours, reference, name, run):
     """Compared as text, since `renderers` tokenizes a turn's header, text and calls apart."""
-    from pydantic import TypeAdapter
-    from renderers import RendererConfig, build_training_sample, create_renderer
+    from renderers import build_training_sample
 
-    renderer = create_renderer(reference, TypeAdapter(RendererConfig).validate_python(RENDERERS[name]))
-    sample = build_training_sample(renderer, plain_chat(run), tools=run.tools or None)
+    sample = build_training_sample(renderer(reference, name), plain_chat(run), tools=run.tools or None)
     stretches = labelled_stretches(np.where(sample.loss_mask, sample.token_ids, -100))
     theirs, mine = [reference.decode(ids) for ids in stretches], labelled(ours, row_of(ours, run))
     if name == GLM and run.messages[-1].role == "assistant":
@@ -124,8 +134,23 @@ def qwen(shared, tmp_path_factory):
     tokenizer = AutoTokenizer.from_pretrained(shared / "tokenizers" / "qwen-vocab")
     tokenizer.add_tokens(GLM_TOKENS, special_tokens=True)
     tokenizer.add_tokens(TAGS)
+    tokenizer.chat_template = template_file(CODER).read_text()
     tokenizer.save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def qwen_with(qwen, tmp_path_factory):
+    """Our tokenizer of runs for a template. They share one encoder, which takes seconds to load and to prove."""
+    folder = tmp_path_factory.mktemp("saved")
+    encoder = run_tokenizer(qwen, None, folder).encoder
+
+    def make(name):
+        shutil.copy(template_file(name), folder / TEMPLATE_FILE)
+        with patch.object(tokens, "Encoder", return_value=encoder):
+            return tokens.RunTokenizer(folder)
+
+    return make
 
 
 @pytest.fixture(scope="module")
@@ -139,8 +164,8 @@ def real_runs(corpus):
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
-def test_real_runs(qwen, real_runs, name, tmp_path):
-    ours, reference = run_tokenizer(qwen, template_file(name), tmp_path), auto_tokenizer(qwen)
+def test_real_runs(qwen, qwen_with, real_runs, name):
+    ours, reference = qwen_with(name), auto_tokenizer(qwen)
     compared = 0
     for run in real_runs:
         roles = [message.role for message in run.messages]
