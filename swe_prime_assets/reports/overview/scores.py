@@ -64,8 +64,10 @@ def influences(pool: pl.DataFrame, settings: Experiment) -> list[Influence]:
 
 
 def _mean(weights: Mapping[str, float]) -> pl.Expr:
+    """`s_traj` from the stored scores. That is worked out exactly, so means that tie there are rounded to tie here."""
+    weighted = pl.sum_horizontal(pl.col(name) * weight for name, weight in weights.items())
     total = pl.sum_horizontal(pl.col(name).is_not_null() * weight for name, weight in weights.items())
-    return pl.when(total > 0).then(pl.sum_horizontal(pl.col(name) * weight for name, weight in weights.items()) / total)
+    return pl.when(total > 0).then((weighted / total).round(12))
 
 
 def _replaced(runs: pl.DataFrame, selection: SelectionSettings) -> int:

@@ -13,6 +13,7 @@ from swe_prime_assets.reports.overview.cluster_map import arrange
 from swe_prime_assets.reports.overview.draws import contrasts
 from swe_prime_assets.reports.overview.funnel import BARRED, OUTRANKED, run_levels
 from swe_prime_assets.reports.overview.pool import pool_of, repository
+from swe_prime_assets.reports.overview.scores import _mean
 from swe_prime_assets.reports.overview.typical_words import typical_words
 from swe_prime_assets.stage1.rules.scores import RULES
 from swe_prime_assets.store.views import connect
@@ -167,3 +168,8 @@ def test_sections_appear_as_their_assets_do(main):
         "cost": "segments",
         "segments": "segment_scores",
     }
+
+
+def test_means_that_tie_in_the_selection_tie_when_it_is_made_again():
+    scores = pl.DataFrame({"s_tool": [0.1, 0.3], "s_result": [0.2, 0.0]})
+    assert scores.select(_mean({"s_tool": 1, "s_result": 1})).n_unique() == 1
