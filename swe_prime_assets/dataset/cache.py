@@ -17,16 +17,17 @@ from swe_prime_assets.ingest.stored import StoredRun, StoredRuns
 from swe_prime_assets.store.cache import RowCache
 
 _RUNS_PER_TASK = 200
+_DECODER = msgspec.msgpack.Decoder(Tokens | Unfit)
 
 
 def provide_tokenizer(model: ModelSettings, folder: Path, cache: RowCache, identity: object) -> str:
     """`save_tokenizer`, without loading transformers' classes again for an `identity`. Returns a hash of the files."""
     key = hash_value([identity, version("transformers")])
     folder.mkdir()
-    try:
-        for name, data in msgspec.msgpack.decode(cache.get(key) or b"", type=dict[str, bytes]).items():
+    if files := cache.get(key):
+        for name, data in msgspec.msgpack.decode(files, type=dict[str, bytes]).items():
             (folder / name).write_bytes(data)
-    except msgspec.DecodeError:
+    else:
         save_tokenizer(model, folder)
         cache.put(key, msgspec.msgpack.encode({file.name: file.read_bytes() for file in folder.iterdir()}))
     return hash_value({file.name: hash_file(file) for file in folder.iterdir()})
@@ -55,15 +56,9 @@ class TokenCache:
         return done
 
     def get(self, run: StoredRun) -> Tokens | Unfit:
-        try:
-            return self._read(run)
-        except msgspec.DecodeError:  # deleted meanwhile, or cut short by a crash
-            with self.rows.lock(self.identity):
-                self._add(StoredRuns((run,)))
-            return self._read(run)
-
-    def _read(self, run: StoredRun) -> Tokens | Unfit:
-        tokens: Tokens | Unfit = _DECODER.decode(self.rows.get(self._key(run)) or b"")
+        while (row := self.rows.get(self._key(run))) is None:  # deleted since it was made
+            self.fill(StoredRuns((run,)))
+        tokens: Tokens | Unfit = _DECODER.decode(row)
         return tokens
 
     def _add(self, runs: StoredRuns) -> int:
@@ -73,9 +68,6 @@ class TokenCache:
 
     def _key(self, run: StoredRun) -> str:
         return hash_value([self.identity, run.digest])
-
-
-_DECODER = msgspec.msgpack.Decoder(Tokens | Unfit)
 
 
 @lru_cache(maxsize=1)

@@ -8,6 +8,7 @@ import polars as pl
 
 from swe_prime_assets.core.tables.dataset import IGNORED
 from swe_prime_assets.dataset.encoder import Ids
+from swe_prime_assets.dataset.tokenizer import TOKENIZER_FOLDER
 from swe_prime_assets.store.output import Output
 
 Decode = Callable[[Ids], str]
@@ -32,8 +33,6 @@ def labels_by_step(dataset: Output, trajectory_ids: Collection[str]) -> dict[str
 
 def decoder(dataset: Output) -> Decode:
     """Turns a dataset's tokens into text, with its control tokens."""
-    from swe_prime_assets.dataset.tokenizer import TOKENIZER_FOLDER
-
     return _decoder((dataset.folder / TOKENIZER_FOLDER / "tokenizer.json").read_bytes())
 
 

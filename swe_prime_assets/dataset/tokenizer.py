@@ -12,12 +12,14 @@ from swe_prime_assets.dataset.chat import ChatFormat
 
 TOKENIZER_FOLDER = "_tokenizer"
 """Its place inside a `masked_dataset`."""
+STOP_TOKENS_FILE = "stop_tokens.json"
+"""Beside the tokenizer's own files: the ids that end an assistant's turn."""
 
 _FILES = ("config.json", "*token*.json", "vocab.*", "merges.txt", "*.model", "*.jinja")
 
 
 def save_tokenizer(model: ModelSettings, folder: Path) -> None:
-    """Write a folder that `AutoTokenizer` loads, and in it `stop_tokens.json`: the ids that end an assistant's turn.
+    """Write a folder that `AutoTokenizer` loads.
 
     A tokenizer's class can override its `tokenizer.json`, so only the file that transformers saves gives its ids.
     """
@@ -28,7 +30,7 @@ def save_tokenizer(model: ModelSettings, folder: Path) -> None:
         has = "several chat templates" if tokenizer.chat_template else "no chat template"
         raise UserError(f"{model.name} has {has}. Name the Jinja file to use in `model.chat_template`.")
     tokenizer.save_pretrained(folder)
-    (folder / "stop_tokens.json").write_bytes(msgspec.json.encode(ChatFormat(folder).stop_ids))
+    (folder / STOP_TOKENS_FILE).write_bytes(msgspec.json.encode(ChatFormat(folder).stop_ids))
 
 
 def _read(template: Path) -> str:

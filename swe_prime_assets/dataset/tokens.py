@@ -26,6 +26,10 @@ class Span(NamedTuple):
     is_whole: bool
     lost_reasoning: bool
 
+    @property
+    def length(self) -> int:
+        return self.end - self.start
+
 
 class Tokens(Struct, tag=True):
     """The ids are packed, which makes the cache a sixth of the size."""

@@ -27,16 +27,14 @@ class Replies:
         return hash_value([judge.model, judge.temperature, judge.reasoning_effort, request.messages, request.schema])
 
     def get(self, key: str) -> Reply | None:
-        try:
-            return msgspec.structs.replace(msgspec.json.decode(self.cache.get(key) or b"", type=Reply), stored=True)
-        except msgspec.DecodeError:  # missing, forgotten, or damaged by a power cut
-            return None
+        row = self.cache.get(key)
+        return msgspec.structs.replace(msgspec.json.decode(row, type=Reply), stored=True) if row else None
 
     def put(self, key: str, reply: Reply) -> None:
         self.cache.put(key, msgspec.json.encode(reply))
 
     def forget(self, key: str) -> None:
-        self.cache.put(key, b"")
+        self.cache.discard(key)
 
     @contextmanager
     def lock(self, key: str) -> Iterator[None]:

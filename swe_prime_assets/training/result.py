@@ -8,9 +8,8 @@ from pathlib import Path
 import yaml
 
 from swe_prime_assets.core.hub import Remote
+from swe_prime_assets.dataset.tokenizer import STOP_TOKENS_FILE
 from swe_prime_assets.store.output import Output, Recipe
-
-_STOP_TOKENS = "stop_tokens.json"
 
 _CARD = """---
 {header}---
@@ -32,11 +31,11 @@ Keys name folders of the workspace's store. Inputs are named by the hash of thei
 
 def add_tokenizer(tokenizer: Path, model: Path) -> None:
     """Copy the dataset's tokenizer and chat template, and make generation stop where the trained turns do."""
-    shutil.copytree(tokenizer, model, dirs_exist_ok=True, ignore=shutil.ignore_patterns(_STOP_TOKENS))
+    shutil.copytree(tokenizer, model, dirs_exist_ok=True, ignore=shutil.ignore_patterns(STOP_TOKENS_FILE))
     file = model / "generation_config.json"
     generation = json.loads(file.read_bytes())
     own = generation.get("eos_token_id", [])
-    stops = [*json.loads((tokenizer / _STOP_TOKENS).read_bytes()), *(own if isinstance(own, list) else [own])]
+    stops = [*json.loads((tokenizer / STOP_TOKENS_FILE).read_bytes()), *(own if isinstance(own, list) else [own])]
     generation["eos_token_id"] = list(dict.fromkeys(stops))
     # With this mark, transformers may rebuild the file's values from the model's config.
     generation.pop("_from_model_config", None)

@@ -37,24 +37,14 @@ A local file or folder is named by a hash of its content.
 {settings}```
 """
 
-_SERVING = (
-    "The ids fit this model's tokenizer alone. Serve the result with `chat_template.jinja`, and let it stop at the ids "
-    "in `stop_tokens.json`."
-)
 
-
-def card(source: Source, trainer: str, data: str, command: str | None, cautions: list[str]) -> str:
+def card(source: Source, trainer: str, data: str, usage: list[str]) -> str:
     manifest = source.dataset.manifest
     header = {
         "task_categories": ["text-generation"],
         "tags": ["swe-prime", "sft"],
         "configs": [{"config_name": "default", "data_files": data}],
     }
-    usage = [
-        f"To train, run `{command}` in this folder." if command else "`config.yaml` holds the settings of a job.",
-        "The trainer renders the messages with a template of its own." if data.endswith(".jsonl") else _SERVING,
-        *cautions,
-    ]
     figures = {name: count for name, count in manifest.figures.items() if name != "tokenized"}
     return _CARD.format(
         header=_yaml(header),

@@ -13,6 +13,7 @@ from swe_prime_assets.dataset.chat import TEMPLATE_FILE
 from swe_prime_assets.dataset.exports import configs, conversations, tokens
 from swe_prime_assets.dataset.exports.card import card
 from swe_prime_assets.dataset.exports.source import Source
+from swe_prime_assets.dataset.tokenizer import STOP_TOKENS_FILE
 from swe_prime_assets.dataset.unjudged import refuse_unjudged
 
 
@@ -27,6 +28,13 @@ class Format:
     @property
     def holds_messages(self) -> bool:
         return self.data.endswith(".jsonl")
+
+    @property
+    def usage(self) -> list[str]:
+        return [
+            f"To train, run `{self.command}` in this folder." if self.command else _NO_COMMAND,
+            _RENDERED if self.holds_messages else _SERVING,
+        ]
 
 
 FORMATS = {
@@ -47,6 +55,12 @@ FORMATS = {
 
 _BATCH = "# The batch size is right for one GPU. On N, divide gradient_accumulation_steps by N.\n"
 _JOB = "# The body of a fine-tuning job. Add the service's `model`, and the id of the uploaded `training_file`.\n"
+_NO_COMMAND = "`config.yaml` holds the settings of a job."
+_RENDERED = "The trainer renders the messages with a template of its own."
+_SERVING = (
+    f"The ids fit this model's tokenizer alone. Serve the result with `{TEMPLATE_FILE}`, and let it stop at the ids "
+    f"in `{STOP_TOKENS_FILE}`."
+)
 
 
 def format_named(name: str) -> Format:
@@ -63,15 +77,12 @@ def write_export(source: Source, form: Format, out: Path) -> list[str]:
         form.write(source, folder / form.data)
         config = yaml.safe_dump(form.config(source, form.data), sort_keys=False)
         (folder / "config.yaml").write_text((_BATCH if form.command else _JOB) + config, encoding="utf-8")
-        if form.holds_messages:
-            notes = _cautions(source)
-        else:
-            notes = []
-            for name in (TEMPLATE_FILE, "stop_tokens.json"):
-                shutil.copyfile(source.tokenizer / name, folder / name)
-        text = card(source, form.trainer, form.data, form.command, notes)
+        cautions = _cautions(source) if form.holds_messages else []
+        for name in () if form.holds_messages else (TEMPLATE_FILE, STOP_TOKENS_FILE):
+            shutil.copyfile(source.tokenizer / name, folder / name)
+        text = card(source, form.trainer, form.data, [*form.usage, *cautions])
         (folder / "README.md").write_text(text, encoding="utf-8")
-    return notes
+    return cautions
 
 
 def _cautions(source: Source) -> list[str]:
