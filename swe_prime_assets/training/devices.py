@@ -45,10 +45,11 @@ def choose_workers(settings: TrainingSettings) -> Workers:
 
 def refuse_if_too_large(model: Path | Remote, settings: TrainingSettings, workers: Workers, longest_row: int) -> None:
     """Refuse what this machine cannot hold."""
-    need = estimate(read_config(model), settings, longest_row, bf16=uses_bf16(settings))
+    sharded = workers.engine in ("fsdp2", "zero3")
+    need = estimate(read_config(model), settings, longest_row, bf16=uses_bf16(settings), sharded=sharded)
     if need is None:
         return
-    needed = need.state / (1 if workers.engine == "ddp" else workers.count) + need.activations
+    needed = need.state / (workers.count if sharded else 1) + need.activations
     device, available = _memory_of_one_worker(workers.count // settings.machines)
     if needed > available:
         raise UserError(

@@ -11,7 +11,7 @@ from swe_prime_assets.core.settings.training import TrainingSettings
 
 _NEEDED = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
 
-# A layer's intermediate results and their gradients, in hidden states. A rough figure.
+# A layer's intermediate results and their gradients, in hidden states. The GPU benchmark checks it.
 _LAYER_ACTIVATIONS = 30
 
 WAYS_TO_FIT = (
@@ -31,7 +31,7 @@ class Estimate:
 
 def describe_memory(model: Path | Remote, training: TrainingSettings, longest_row: int) -> str:
     """A sentence on what training would need. It reads no weights, and imports no torch."""
-    need = estimate(read_config(model), training, longest_row, bf16=training.precision != "fp32")
+    need = estimate(read_config(model), training, longest_row, bf16=training.precision != "fp32", sharded=True)
     if need is None:
         return "Training's memory cannot be estimated for this architecture."
     size = f"{need.parameters / 1e9:.1f} billion" if need.parameters >= 1e9 else f"{need.parameters / 1e6:.3g} million"
@@ -55,19 +55,32 @@ def read_config(model: Path | Remote) -> dict[str, Any]:
         ) from error
 
 
-def estimate(config: dict[str, Any], training: TrainingSettings, longest_row: int, *, bf16: bool) -> Estimate | None:
+def estimate(
+    config: dict[str, Any], training: TrainingSettings, longest_row: int, *, bf16: bool, sharded: bool
+) -> Estimate | None:
     """None if the config does not give its sizes under the usual names."""
     config = config.get("text_config") or config
     if not all(isinstance(config.get(name), int) for name in _NEEDED):
         return None
-    parameters, layers, width = count_parameters(config), config["num_hidden_layers"], 2 if bf16 else 4
+    parameters, working = count_parameters(config), 2 if bf16 else 4
     # Frozen weights stay in the working precision. A tuned one has an fp32 copy, a gradient and two moments.
-    state = parameters * (width if training.lora else 16)
+    state = parameters * (working if training.lora else 16)
     tokens = max(longest_row, training.micro_batch_tokens or 0) // training.context_parallel
-    kept = layers + _LAYER_ACTIVATIONS if training.gradient_checkpointing else layers * _LAYER_ACTIVATIONS // 2
+    between_layers = working if training.lora or sharded else 4
+    return Estimate(parameters, state, tokens * _bytes_per_token(config, training, working, between_layers))
+
+
+def _bytes_per_token(config: dict[str, Any], training: TrainingSettings, working: int, between_layers: int) -> int:
+    """`working` is the size of a number in a product, and `between_layers` that of one in a hidden state."""
+    hidden, layers = config["hidden_size"], config["num_hidden_layers"]
+    # A token is copied for each of its experts, on the way in and out, and so is its gradient.
+    experts = (config.get("num_experts_per_tok") or 0) * 2 * (working + between_layers)
+    layer = hidden * (_LAYER_ACTIVATIONS * working + experts)
+    if not training.gradient_checkpointing:
+        return int(layers * layer // 2)
     head = config.get("v_head_dim") or _head_size(config)
-    attention = layers * config["num_attention_heads"] * head if training.keep_attention else 0
-    return Estimate(parameters, state, activations=tokens * width * (config["hidden_size"] * kept + attention))
+    attention = config["num_attention_heads"] * head * working if training.keep_attention else 0
+    return int(layer + layers * (hidden * between_layers + attention))
 
 
 def count_parameters(config: dict[str, Any]) -> int:

@@ -20,11 +20,13 @@ from pathlib import Path
 import polars as pl
 import torch
 from huggingface_hub import is_offline_mode
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from swe_prime_assets.pipeline.runner import launch_plainly
 from swe_prime_assets.training.engine import start_accelerator
 from swe_prime_assets.training.memory import estimate, read_config
+from swe_prime_assets.training.rows import Rows
+from swe_prime_assets.training.trainer import Trainer
 from swe_prime_assets.training.worker import load_trainer
 from swe_prime_tests.benchmarks.training import QWEN_VOCABULARY, measure, print_table, sample_rows
 from swe_prime_tests.training import tiny
@@ -32,8 +34,9 @@ from swe_prime_tests.training import tiny
 LONGEST = 131_072
 TARGET = 1.2
 _LIFELIKE = {"max_position_embeddings": LONGEST, "initializer_range": 0.02}
+QWEN = "Qwen3-30B-A3B's first 2 layers"
 MODELS = {
-    "Qwen3-30B-A3B's first 2 layers": {
+    QWEN: {
         "architecture": "qwen3_moe",
         "vocab_size": QWEN_VOCABULARY,
         "hidden_size": 2048,
@@ -112,14 +115,33 @@ def objective(folder, architecture):
     return is_close, f"loss {loss:.4f} for {expected_loss:.4f}, cosine of the gradients {cosine:.4f}"
 
 
-def longest_run(folder, model, sample):
-    """It learns, in about the memory that `plan` gives."""
-    rows = list(joined(sample, [LONGEST]))
-    run = tiny.prepare_run(folder, saved(folder.parent, model), rows, max_steps=2, learning_rate=1e-4)
-    found, need = measure("ours", run), estimate(read_config(run.model), run.settings, LONGEST, bf16=True)
+def learns_as_planned(found, config, settings, tokens):
+    need = estimate(config, settings, tokens, bf16=True, sharded=False)
     peak, planned = found["peak"] / 1e9, (need.state + need.activations) / 1e9
-    passed = found["losses"][1] < found["losses"][0] and math.isclose(peak, planned, rel_tol=0.25)
-    return passed, f"{found['seconds']:.1f} s a step, {peak:.1f} GB for an estimate of {planned:.1f}"
+    passed = found["losses"][1] < found["losses"][0] and math.isclose(peak, planned, rel_tol=0.15)
+    return passed, f"{tokens:,} tokens in {found['seconds']:.1f} s, {peak:.1f} GB for an estimate of {planned:.1f}"
+
+
+def longest_run(folder, model, sample, lora=False):
+    rows = list(joined(sample, [LONGEST]))
+    run = tiny.prepare_run(folder, saved(folder.parent, model), rows, max_steps=2, learning_rate=1e-4, lora=lora)
+    return learns_as_planned(measure("ours", run), read_config(run.model), run.settings, LONGEST)
+
+
+def whole_model(folder, sample, tokens=32_768):
+    """LoRA at the full size of Qwen3-30B-A3B. The weights are made on the GPU, which spares 61 GB of disk."""
+    sizes = MODELS[QWEN] | _LIFELIKE | {"num_hidden_layers": 48}
+    config = AutoConfig.for_model(sizes.pop("architecture"), **sizes)
+    run = tiny.prepare_run(folder, folder, list(joined(sample, [tokens])), max_steps=2, learning_rate=1e-4, lora=True)
+    with torch.device("cuda"):
+        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    tiny.forget_accelerator()
+    torch.cuda.reset_peak_memory_stats()
+    trainer = Trainer(start_accelerator(run), model, Rows(run.rows), run.settings)
+    steps = [trainer.step(1), trainer.step(2)]
+    found = {"losses": [step["loss"] for step in steps], "peak": torch.cuda.max_memory_allocated()}
+    found["seconds"] = steps[1]["tokens"] / steps[1]["tokens_per_second"]
+    return learns_as_planned(found, config.to_dict(), run.settings, tokens)
 
 
 def trl_settings():
@@ -146,9 +168,14 @@ def throughput(folder, model, rows):
             peers[name] = measure("trl", prepare(), options)
         except RuntimeError as error:
             print(f"{name} did not run: {str(error).splitlines()[-1]}")
-    ratio = print_table(model, rows, {"swe-prime": ours, **peers})
-    kept = print_table(model, rows, {"with keep_attention": keeping, **peers})
-    return ratio >= TARGET, f"{ratio:.2f}x TRL's best, and {kept:.2f}x with keep_attention; the target is {TARGET}x"
+    # With bf16 weights TRL trains another model, as its losses show. It is given, but it is not the bar.
+    alike = {name: found for name, found in peers.items() if "float32" in name}
+    ratio = print_table(model, rows, {"swe-prime": ours, **alike})
+    rounded = print_table(
+        model, rows, {"swe-prime": ours, **{name: peers[name] for name in peers if name not in alike}}
+    )
+    kept = min(found["seconds"] for found in alike.values()) / keeping["seconds"]
+    return ratio >= TARGET, f"{ratio:.2f}x TRL's best, {kept:.2f}x with keep_attention, {rounded:.2f}x its bf16 weights"
 
 
 def engine(folder, architecture, settings):
@@ -178,10 +205,12 @@ def checks(sample):
     for model, lengths in zip(MODELS, LENGTHS.values(), strict=True):
         yield f"longest run, {model}", partial(longest_run, model=model, sample=sample)
         yield f"throughput, {model}", partial(throughput, model=model, rows=list(joined(sample, lengths)))
+    yield f"longest run with LoRA, {QWEN}", partial(longest_run, model=QWEN, sample=sample, lora=True)
     for architecture in tiny.PAPERS:
         yield f"objective, {architecture}", partial(objective, architecture=architecture)
         for name, settings in ENGINES.items():
             yield f"engine {name}, {architecture}", partial(engine, architecture=architecture, settings=settings)
+    yield "whole Qwen3-30B-A3B with LoRA", partial(whole_model, sample=sample)  # last, as torch holds on to its memory
 
 
 def main():

@@ -13,6 +13,8 @@ from swe_prime_assets.training.worker import work
 from swe_prime_tests.training import tiny
 
 QWEN3_30B = {"num_hidden_layers": 48, "head_dim": 128}
+SMOLLM2 = {"vocab_size": 49_152, "hidden_size": 576, "intermediate_size": 1536, "tie_word_embeddings": True}
+SMOLLM2 |= {"num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3}
 
 
 def config_in(folder, architecture="qwen3_moe", **sizes):
@@ -55,7 +57,7 @@ def test_the_estimate_for_the_papers_model_needs_no_torch(tmp_path):
     """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == (
         "Training 30.5 billion parameters needs about 489 GB over all GPUs, "
-        "and 42 GB more on each for a run of 131,072 tokens.\n"
+        "and 59 GB more on each for a run of 131,072 tokens.\n"
     )
 
 
@@ -116,13 +118,26 @@ def test_the_workers_refuse_a_grant_that_does_not_suit(tmp_path, gpus, granted, 
 @pytest.mark.parametrize(
     ("settings", "hidden_states"),
     [
-        ({}, 1000 * (48 + 30)),
-        ({"micro_batch_tokens": 3000}, 3000 * (48 + 30)),
-        ({"gradient_checkpointing": False}, 1000 * 48 * 15),
-        ({"keep_attention": True}, 1000 * (48 + 30 + 48 * 2)),  # attention is twice as wide as a hidden state
+        ({}, 1000 * (48 + 30 + 8 * 4)),
+        ({"micro_batch_tokens": 3000}, 3000 * (48 + 30 + 8 * 4)),
+        ({"gradient_checkpointing": False}, 1000 * 48 * (30 + 8 * 4) // 2),
+        ({"keep_attention": True}, 1000 * (48 + 30 + 8 * 4 + 48 * 2)),  # attention is twice as wide as a hidden state
     ],
 )
 def test_activations_grow_with_what_is_kept(tmp_path, settings, hidden_states):
     config_in(tmp_path, **QWEN3_30B)
-    need = estimate(read_config(tmp_path), TrainingSettings(**settings), 1000, bf16=True)
+    need = estimate(read_config(tmp_path), TrainingSettings(**settings), 1000, bf16=True, sharded=True)
     assert need.activations == hidden_states * 2048 * 2
+
+
+@pytest.mark.parametrize(
+    ("architecture", "sizes", "measured"),
+    [
+        ("qwen3_moe", {"num_hidden_layers": 2, "head_dim": 128}, 72.0e9),
+        ("llama", SMOLLM2, 15.7e9),
+    ],
+)
+def test_the_estimate_is_near_the_peak_measured_on_one_gpu(tmp_path, architecture, sizes, measured):
+    config_in(tmp_path, architecture, **sizes)
+    need = estimate(read_config(tmp_path), TrainingSettings(), 131_072, bf16=True, sharded=False)
+    assert need.state + need.activations == pytest.approx(measured, rel=0.05)
