@@ -19,11 +19,15 @@ from swe_prime_assets.core.errors import UserError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Arrow's allocator and glibc's would hand each batch's memory back to the system, and fault it in again for the next.
-_KEEP_FREED_MEMORY = {
+_WORKER_ENVIRONMENT = {
+    # Arrow's allocator and glibc's would hand each batch's memory back to the system, and fault it in for the next.
     "MIMALLOC_PURGE_DELAY": "10000",
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    # Each core has a worker already.
+    "OPENBLAS_NUM_THREADS": "1",
+    "POLARS_MAX_THREADS": "1",
 }
 
 _working = Event()
@@ -40,13 +44,11 @@ def map_in_processes(function: Callable[[Item], Result], items: Sequence[Item]) 
     if workers <= 1:
         yield from map(function, items)
         return
-    for name, value in _KEEP_FREED_MEMORY.items():
-        os.environ.setdefault(name, value)
     watched, lifeline = multiprocessing.Pipe(duplex=False)
     # A forked child inherits locks that the threads of Polars and Arrow hold.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _live_until_closed, (watched,))
     try:
-        with _holding_back_interrupts(), _hiding_the_script():
+        with _holding_back_interrupts(), _hiding_the_script(), _worker_environment():
             results = pool.map(partial(_work, function), items)
         yield from results
     except BrokenProcessPool:
@@ -81,6 +83,18 @@ def _hiding_the_script() -> Iterator[None]:
         yield
     finally:
         sys.modules["__main__"] = script
+
+
+@contextmanager
+def _worker_environment() -> Iterator[None]:
+    """What the user has set stands, and programs that are started later see none of it."""
+    added = {name: value for name, value in _WORKER_ENVIRONMENT.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
 
 
 def _work(function: Callable[[Item], Result], item: Item) -> Result:

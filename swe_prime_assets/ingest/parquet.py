@@ -1,9 +1,10 @@
 """Parquet rows, whose values stay in Arrow until a reader asks for them."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Set
 from functools import lru_cache
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 # A batch of runs this small is still in the processor's cache when it is read.
-_BATCH_ROWS = 8
+_BATCH_ROWS = 16
 
 
 class ArrowRow(Mapping[str, Any]):
@@ -39,26 +40,28 @@ class ArrowRow(Mapping[str, Any]):
         return len(self._columns)
 
 
-def count_row_groups(file: Path) -> int:
-    return int(pq.read_metadata(file).num_row_groups)
+def row_group_edges(metadata: pq.FileMetaData) -> list[int]:
+    """The first row of each row group, and then the number of rows."""
+    return [0, *accumulate(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))]
 
 
-def parquet_rows(file: Path, share: int, of: int) -> Iterator[tuple[int, ArrowRow]]:
-    """The numbered rows of one share: a row group if there are as many shares, or else an equal stretch of rows."""
+def parquet_rows(file: Path, start: int, stop: int | None, step: int) -> Iterator[tuple[int, ArrowRow]]:
+    """A slice of the numbered rows. Row groups outside it are not read."""
     with pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as parquet:
-        padded = {column.name for column in parquet.schema_arrow if _is_padded(str(column.type))}
-        edges = [0, *accumulate(parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups))]
-        cuts = edges if of == parquet.num_row_groups else [edges[-1] * n // of for n in range(of + 1)]
-        for group, (first, end) in enumerate(pairwise(edges)):
-            if wanted := range(max(first, cuts[share]), min(end, cuts[share + 1])):
-                rows = enumerate(_rows(parquet, group, padded), first)
-                yield from islice(rows, wanted.start - first, wanted.stop - first)
+        edges = row_group_edges(parquet.metadata)
+        group = bisect_right(edges, start) - 1
+        rows = enumerate(_rows(parquet, range(group, parquet.num_row_groups)), edges[group])
+        yield from islice(rows, start - edges[group], stop and stop - edges[group], step)
 
 
-def _rows(parquet: pq.ParquetFile, group: int, padded: Set[str]) -> Iterator[ArrowRow]:
-    for batch in parquet.iter_batches(_BATCH_ROWS, row_groups=[group], use_threads=False):
-        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        yield from (ArrowRow(columns, index, padded) for index in range(len(batch)))
+def _rows(parquet: pq.ParquetFile, groups: range) -> Iterator[ArrowRow]:
+    names = parquet.schema_arrow.names
+    padded = {column.name for column in parquet.schema_arrow if _is_padded(str(column.type))}
+    for group in groups:
+        for batch in parquet.iter_batches(_BATCH_ROWS, row_groups=[group], use_threads=False):
+            columns = dict(zip(names, batch.columns, strict=True))
+            for index in range(len(batch)):
+                yield ArrowRow(columns, index, padded)
 
 
 def _is_padded(kind: str) -> bool:

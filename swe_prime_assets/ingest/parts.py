@@ -1,6 +1,7 @@
 """Writing runs as a part of the table `parsed_trajectories`."""
 
 from array import array
+from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
 from types import TracebackType
@@ -17,15 +18,17 @@ from swe_prime_assets.ingest.packing import pack_calls
 from swe_prime_assets.ingest.source import Kept
 
 # Later stages load a tenth of the runs, and must read each one's whole row group.
-_GROUP_BYTES = 4 << 20
+_GROUP_BYTES = 8 << 20
 _SCHEMA = PARSED_TRAJECTORIES.arrow_schema
 _JSON = ("messages", "tools", "calls")
+_PLAIN = pl.Schema({name: dtype for name, dtype in PARSED_TRAJECTORIES.schema.items() if name not in _JSON})
 
 
 class PartWriter:
     def __init__(self, file: Path, dump: str) -> None:
         self._dump = dump
         self._rows: list[dict[str, Any]] = []
+        self._texts: list[tuple[bytes, bytes, bytes]] = []
         self._bytes = 0
         # zstd would make the files a third smaller, and parsing a tenth slower.
         self._writer = pq.ParquetWriter(file, _SCHEMA, compression="lz4", use_dictionary=False, write_statistics=False)
@@ -46,8 +49,8 @@ class PartWriter:
             "digest": run.digest,
         }
         tools = msgspec.json.encode(trajectory.tools)
-        content = {"patch": trajectory.patch, "messages": run.conversation, "tools": tools, "calls": calls}
-        self._rows.append({**facts, "source": kept.source, "row": kept.row, **content})
+        self._rows.append({**facts, "source": kept.source, "row": kept.row, "patch": trajectory.patch})
+        self._texts.append((run.conversation, tools, calls))
         self._bytes += len(run.conversation)
         if self._bytes >= _GROUP_BYTES:
             self._flush()
@@ -62,15 +65,13 @@ class PartWriter:
         self._writer.close()
 
     def _flush(self) -> None:
-        columns = [_column(name, [row[name] for row in self._rows]) for name in _SCHEMA.names]
-        self._writer.write_batch(pa.record_batch(columns, _SCHEMA))
-        self._rows, self._bytes = [], 0
-
-
-def _column(name: str, values: list[Any]) -> pa.Array:
-    if name not in _JSON:
         # `pa.array` would spend a third of a second on importing pandas, where that is installed.
-        return pl.Series(values, dtype=PARSED_TRAJECTORIES.columns[name].dtype).to_arrow()
-    # A builder would check the JSON that we have just encoded, and copy it again each time that it grows.
-    offsets = array("q", accumulate(map(len, values), initial=0))
-    return pa.LargeStringArray.from_buffers(len(values), pa.py_buffer(offsets), pa.py_buffer(b"".join(values)))
+        plain = pl.from_dicts(self._rows, _PLAIN).to_arrow().columns
+        self._writer.write_table(pa.table([*plain, *map(_strings, zip(*self._texts, strict=True))], schema=_SCHEMA))
+        self._rows, self._texts, self._bytes = [], [], 0
+
+
+def _strings(texts: Sequence[bytes]) -> pa.Array:
+    """A builder would check the JSON that we have just encoded, and copy it again each time that it grows."""
+    offsets = array("q", accumulate(map(len, texts), initial=0))
+    return pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(texts)))

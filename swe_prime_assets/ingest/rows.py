@@ -27,10 +27,11 @@ _JSON = (".json", ".jsonl", ".ndjson", ".traj")
 
 
 class Share(NamedTuple):
-    """One of several readers of a file. Between them they read each row once."""
+    """The rows of a file that one of several readers takes, as in a slice."""
 
-    number: int = 0
-    of: int = 1
+    start: int = 0
+    stop: int | None = None
+    step: int = 1
 
 
 WHOLE = Share()
@@ -66,7 +67,7 @@ def read_rows(file: Path, share: Share = WHOLE) -> Iterator[tuple[int, Row | Unu
             raise Unusable(STRAY)
         with _open(file) as stream:
             rows = _csv_rows(stream) if suffix in _CSV else json_texts(stream)
-            for number, row in islice(enumerate(rows), share.number, None, share.of):
+            for number, row in islice(enumerate(rows), *share):
                 yield number, row if isinstance(row, dict | Unusable) else _json_row(row)
     except UnicodeDecodeError as error:
         raise not_utf8() from error

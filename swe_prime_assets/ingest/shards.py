@@ -1,13 +1,17 @@
 """Splitting a dump into shards, each of which one worker reads from start to end."""
 
 from contextlib import suppress
+from itertools import pairwise, starmap
+from math import ceil
 from pathlib import Path
+
+import pyarrow.parquet as pq
 
 from swe_prime_assets.core.files import files_under
 from swe_prime_assets.core.parallel import core_count
 from swe_prime_assets.ingest.formats import format_of
 from swe_prime_assets.ingest.limits import Unusable
-from swe_prime_assets.ingest.parquet import count_row_groups
+from swe_prime_assets.ingest.parquet import row_group_edges
 from swe_prime_assets.ingest.rows import WHOLE, Share, is_parquet, read_rows
 
 Shard = list[tuple[Path, Share]]
@@ -23,8 +27,7 @@ def shards_of(files: list[Path]) -> list[Shard]:
     for file in files:
         size = sum(part.stat().st_size for part in files_under(file))
         if size > SHARD_BYTES and _is_table(file):
-            count = _count_shares(file, size)
-            shards += ([(file, Share(number, count))] for number in range(count))
+            shards += ([(file, share)] for share in _shares(file, size))
             continue
         small.append((file, WHOLE))
         if (filled := filled + size) >= SHARD_BYTES:
@@ -41,8 +44,22 @@ def _is_table(file: Path) -> bool:
     return False
 
 
-def _count_shares(file: Path, size: int) -> int:
-    """A share passes over the rows before it in its text or row group, so only many row groups give many shares."""
-    groups = count_row_groups(file) if is_parquet(file) else 0
+def _shares(file: Path, size: int) -> list[Share]:
     most = 1 + size // SHARD_BYTES
-    return groups if 4 * core_count() <= groups <= most else min(max(core_count(), groups // 4), most)
+    if is_parquet(file):
+        return list(starmap(Share, pairwise(_cuts(row_group_edges(pq.read_metadata(file)), most))))
+    # Each reader of a text goes through all of it.
+    count = min(core_count(), most)
+    return [Share(start, step=count) for start in range(count)]
+
+
+def _cuts(edges: list[int], most: int) -> list[int]:
+    """Where to cut a Parquet file into about `most` shares or fewer.
+
+    A share has to decode the rows before it in its row group, so cuts fall on `edges`. Only the last round of work is
+    cut evenly among the cores, so that none stands idle while another reads a whole row group.
+    """
+    cores = min(core_count(), most)
+    starts = edges[: -1 : ceil(len(edges) / (most + 1))]
+    *rounds, first = starts[: (len(starts) - 1) // cores * cores + 1]
+    return sorted({*rounds, *(first + (edges[-1] - first) * n // cores for n in range(cores + 1))})

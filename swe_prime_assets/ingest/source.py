@@ -52,7 +52,7 @@ class Source:
             yield from self._whole(rows) if share == WHOLE else self._table(rows)
         except Unusable as fault:
             # The shares of a text all read it to its end, and meet the same fault.
-            if share.number == 0 or is_parquet(self.file):
+            if share.start == 0 or is_parquet(self.file):
                 yield fault.exclusion(self.name)
 
     def _whole(self, rows: NumberedRows) -> Iterator[Kept | Exclusion]:

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swe_prime_assets.ingest import json_texts
+from swe_prime_assets.ingest import json_texts, shards
 from swe_prime_assets.ingest.dump import open_dump
 from swe_prime_assets.ingest.limits import MAX_CONVERSATION_BYTES, MAX_MESSAGES
 from swe_prime_assets.ingest.rows import Share
@@ -158,13 +158,23 @@ def test_stray_files_are_named_once_each(tmp_path):
     assert exclusions[-1].detail == "its keys are: seed, debug"
 
 
-@pytest.mark.parametrize("count", [2, 3, 4, 11])
-@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
-def test_shares_read_each_row_once(tmp_path, name, count):
+@pytest.mark.parametrize("cores", [2, 3, 4, 11])
+@pytest.mark.parametrize("shard_bytes", [100, 2000])
+@pytest.mark.parametrize("group", [None, 1, 4, 10])
+def test_shares_read_each_row_once(tmp_path, monkeypatch, group, shard_bytes, cores):
+    monkeypatch.setattr(shards, "SHARD_BYTES", shard_bytes)
+    monkeypatch.setattr(shards, "core_count", lambda: cores)
     rows = [pool_row(number) for number in range(10)]
-    file = save(tmp_path / name, rows if name == "a.jsonl" else parquet(rows, row_group_size=4))
+    file = save(tmp_path / "a.parquet", parquet(rows, row_group_size=group)) if group else save(tmp_path / "a", rows)
     dump, _ = open_dump(file, "all", None, {})
-    kept = [item for number in range(count) for item in dump.read(file, Share(number, count))]
-    assert sorted((item.row, item.run.trajectory.trajectory_id) for item in kept) == [
-        (n, f"run-{n}") for n in range(10)
-    ]
+    shares = [share for [(_, share)] in shards.shards_of([file])]
+    kept = [(item.row, item.run.trajectory.trajectory_id) for share in shares for item in dump.read(file, share)]
+    assert len(shares) > 1
+    assert sorted(kept) == [(n, f"run-{n}") for n in range(10)]
+
+
+def test_only_the_last_round_of_row_groups_is_cut(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_BYTES", 100)
+    monkeypatch.setattr(shards, "core_count", lambda: 2)
+    file = save(tmp_path / "a.parquet", parquet([pool_row(number) for number in range(10)], row_group_size=4))
+    assert [share for [(_, share)] in shards.shards_of([file])] == [Share(0, 4), Share(4, 8), Share(8, 9), Share(9, 10)]
