@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 # A batch of runs this small is still in the processor's cache when it is read.
-_BATCH_ROWS = 16
+_BATCH_ROWS = 8
 
 
 class ArrowRow(Mapping[str, Any]):
@@ -47,7 +47,7 @@ def row_group_edges(metadata: pq.FileMetaData) -> list[int]:
 
 def parquet_rows(file: Path, start: int, stop: int | None, step: int) -> Iterator[tuple[int, ArrowRow]]:
     """A slice of the numbered rows. Row groups outside it are not read."""
-    with pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as parquet:
+    with pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False) as parquet:
         edges = row_group_edges(parquet.metadata)
         group = bisect_right(edges, start) - 1
         rows = enumerate(_rows(parquet, range(group, parquet.num_row_groups)), edges[group])

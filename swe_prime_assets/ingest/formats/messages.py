@@ -34,7 +34,7 @@ def read(row: Row, file: Path) -> Transcript:
     conversation: Any = next((row[key] for key in _COLUMNS if dig(row, key)), [])
     transcript = read_chat(conversation, tools=dig(row, "tools"), patch=_patch(row))
     # Anthropic's API takes the system prompt beside the messages.
-    system = text_of(msgspec.convert(dig(row, "system"), Content))
+    system = dig(row, "system") is not None and text_of(msgspec.convert(row["system"], Content))
     if system and all(message.role != "system" for message in transcript.messages):
         transcript.messages.insert(0, Message("system", system))
         transcript.results = {index + 1: result for index, result in transcript.results.items()}

@@ -24,7 +24,7 @@ _FORGETFUL = (MINI_SWE_AGENT.name, R2E_GYM.name)
 # These bring the shell back when it leaves the project.
 _CONFINED = (CLAUDE_CODE.name,)
 _TOOL_EFFECTS: dict[str, Kind] = {"view": "view", "search": "search", "write": "write", "edit": "modify"}
-_TIMED_OUT = re.compile(r"timed out|no new output|took more than|took too long", re.IGNORECASE)
+_TIMED_OUT = ("timed out", "no new output", "took more than", "took too long")
 _ESCAPE = re.compile(r"^!(.*)", re.MULTILINE)
 _NOTHING_FOUND = (1, 123, None)
 """The exit codes of a search that found nothing: its own, that of `xargs`, and one that the scaffold does not give."""
@@ -137,4 +137,4 @@ def _answers(part: Part, call: Call, player: Player) -> bool:
 def _timed_out(output: str) -> bool:
     """A command that ran out of time has failed, but it did run."""
     ends = output[:1000] + output[-1000:]
-    return bool(_TIMED_OUT.search(ends)) and "NOT executed" not in ends
+    return any(map(ends.lower().__contains__, _TIMED_OUT)) and "NOT executed" not in ends

@@ -111,7 +111,7 @@ class Player(Changes):
         if self._did_not_compile(names):
             return
         uses_project = any(map(scripts.uses_project, pieces))
-        written = self._written_by("\n".join(pieces), arguments) if any(map(scripts.may_write, pieces)) else []
+        written = self._written_by(pieces, arguments)
         is_helper = written and any(not file.is_new and not is_outside(file.path) for file in written)
         if is_helper and (self._gave_up("\n".join(pieces), names) or (self._fails and not uses_project)):
             return
@@ -122,8 +122,10 @@ class Player(Changes):
         elif not is_helper:
             self.view(Effect("view", tuple(scripts.reads("\n".join(pieces)))))
 
-    def _written_by(self, code: str, arguments: tuple[str, ...]) -> list[File]:
-        certain, possible = scripts.writes(code, arguments)
+    def _written_by(self, pieces: list[str], arguments: tuple[str, ...]) -> list[File]:
+        if not (keys := frozenset().union(*map(scripts.write_keys, pieces))):
+            return []
+        certain, possible = scripts.writes("\n".join(pieces), keys, arguments)
         was_read = {self._locate(typed): is_read for typed, is_read in certain.items()}
         files = [self.tree.file(path, is_new=not (was_read[path] and is_source(path))) for path in was_read]
         if possible and all(file.is_new for file in files):

@@ -51,17 +51,18 @@ class Writes(NamedTuple):
 
 
 @_remembered
-def may_write(code: str) -> bool:
-    """A quick first look, as most scripts write nothing."""
-    return any(map(code.__contains__, _WRITES))
+def write_keys(code: str) -> frozenset[str]:
+    """The keys of `_WRITES` in a piece of a script. Most have none."""
+    return frozenset(filter(code.__contains__, _WRITES))
 
 
 @_remembered
-def writes(code: str, arguments: tuple[str, ...]) -> Writes:
+def writes(code: str, keys: frozenset[str], arguments: tuple[str, ...]) -> Writes:
+    """`keys` are the `write_keys` of all its pieces."""
     targets = [
         (found[found.lastindex or 0].strip(), code[: start + found.start()])
         for key, call in _WRITES.items()
-        if key in code
+        if key in keys
         for start, line in _lines_with(key, code)
         for found in call.finditer(line)
     ]

@@ -14,12 +14,12 @@ _KEYWORDS = (
 _LITERAL = r"[\w./,:*+=~-]"
 _ASSIGNMENT = rf"[A-Za-z]\w*+={_LITERAL}++"
 _PROGRAM = rf"(?!(?:{_KEYWORDS})\b)[A-Za-z./][\w./-]*+"
-_SINGLE, _DOUBLE = r"'[^'\0]*+'", r'"(?:[^"$`\\\0]++|\\[^$\0])*+"'
+_SINGLE, _DOUBLE = r"'[^'\0]*+'", r'"[^"$`\\\0]*+(?:\\[^$\0][^"$`\\\0]*+)*+"'
 # The grammar has readings of its own for `==` and a lone `-`.
 _ARGUMENT = rf"(?!=|- |2>){_LITERAL}++(?:{_SINGLE}|{_DOUBLE})?+|{_SINGLE}|{_DOUBLE}|\{{\}} (?:\\;|\+)"
 _END = r"(?: 2>&1)?+(?: *+(&&|\|\||\||;) *+(?!\Z)|[ \n]*+\Z)"
 _COMMAND = re.compile(rf"((?:{_ASSIGNMENT} )*+{_PROGRAM}(?: ++(?:{_ARGUMENT}))*+){_END}", re.ASCII)
-_WORD = re.compile(rf"""(?=\S)\\?([^ '"]*+)({_SINGLE})?+({_DOUBLE})?+""")
+_WORD = re.compile(rf"""(?=\S)\\?([^ '"]*+)({_SINGLE})?+({_DOUBLE})?+ *+""")
 
 
 def plain_commands(text: str) -> list[tuple[list[str], str]] | None:
