@@ -1,5 +1,6 @@
 """The hash behind every key, digest and data version."""
 
+from hashlib import file_digest
 from pathlib import Path
 
 import msgspec
@@ -16,8 +17,5 @@ def hash_value(value: object) -> str:
 
 
 def hash_file(path: Path) -> str:
-    state = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            state.update(block)
-    return state.hexdigest()
+    with path.open("rb", buffering=0) as file:
+        return file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]

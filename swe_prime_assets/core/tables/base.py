@@ -30,7 +30,9 @@ class Table:
         return pl.DataFrame(schema=self.schema).to_arrow().schema
 
     def frame(self, rows: Iterable[dict[str, Any]]) -> pl.DataFrame:
-        # Arrow takes in rows that hold lists five times as fast as Polars does.
+        if not any(dtype.is_nested() for dtype in self.schema.dtypes()):
+            return pl.DataFrame(list(rows), self.schema)
+        # Arrow takes in lists five times as fast as Polars does, but first imports pandas, where that is installed.
         return pl.DataFrame(pa.Table.from_pylist(list(rows), self.arrow_schema))
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:

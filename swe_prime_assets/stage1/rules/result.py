@@ -17,13 +17,13 @@ class Size(NamedTuple):
         return cls(len(diff), sum(file.n_changed for file in diff))
 
 
-def s_result(gold: Size, model: Size) -> Fraction:
+def s_result(gold: Size, model: Size) -> Fraction | int:
     """min(F_gold / F_model, 1) * min(L_gold / L_model, 1), and 0 for an empty patch."""
     if not model.files:
-        return Fraction(0)
+        return 0
     return _capped_ratio(gold.files, model.files) * _capped_ratio(gold.lines, model.lines)
 
 
-def _capped_ratio(gold: int, model: int) -> Fraction:
+def _capped_ratio(gold: int, model: int) -> Fraction | int:
     # Comparing first also settles a patch with no changed lines, such as a rename.
-    return Fraction(1) if model <= gold else Fraction(gold, model)
+    return 1 if model <= gold else Fraction(gold, model)
