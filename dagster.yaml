@@ -20,6 +20,8 @@ concurrency:
       - key: dagster/backfill
         value: {applyLimitPerUniqueValue: true}
         limit: 4
+run_queue:
+  dequeue_interval_seconds: 1
 run_monitoring:
   enabled: true  # fails a run whose process died before it started
 retention:

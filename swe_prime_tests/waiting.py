@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from urllib.request import urlopen
 
+import psutil
 import pytest
 
 PATIENCE = 300
@@ -24,3 +25,11 @@ def answers(url):
     with suppress(OSError), urlopen(url):
         return True
     return False
+
+
+def are_gone(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                return False
+    return True

@@ -82,3 +82,4 @@ def _end_code_servers(workspace: Workspace) -> None:
     for server in servers:
         with suppress(psutil.NoSuchProcess):
             server.kill()
+    psutil.wait_procs(servers, timeout=2)

@@ -13,6 +13,7 @@ from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.progress import Progress
 from swe_prime_assets.core.workspace import Workspace
 from swe_prime_assets.defs.checks import invariants, up_to_date
+from swe_prime_assets.defs.connections import keeping_connections
 from swe_prime_assets.defs.history import latest_materialization, report_result
 from swe_prime_assets.defs.liveness import claim_run
 from swe_prime_assets.defs.metadata import describe
@@ -101,7 +102,8 @@ def as_failures() -> Iterator[None]:
 
 
 @dg.resource
-def new_session(context: dg.InitResourceContext) -> Session:
+def new_session(context: dg.InitResourceContext) -> Iterator[Session]:
     if context.run:
         claim_run(Workspace.find(), context.run.run_id)
-    return Session()
+    with keeping_connections():
+        yield Session()

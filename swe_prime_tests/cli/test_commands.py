@@ -8,6 +8,7 @@ import pytest
 
 from swe_prime_assets.cli.demo import FILES
 from swe_prime_assets.cli.init import TEMPLATES
+from swe_prime_assets.core.files import write_atomically
 from swe_prime_assets.core.hub import Remote
 from swe_prime_assets.core.settings.load import load_settings
 from swe_prime_assets.core.workspace import Workspace
@@ -61,18 +62,23 @@ def test_a_real_dump_becomes_a_masked_dataset(tmp_path, shared, corpus):
 
 
 def test_the_demo_catches_each_flaw_trains_and_evaluates_once_it_has_the_harness(tmp_path, monkeypatch, request):
+    # The demo keeps a settings file that is there. One step and one short turn show that each part works.
+    workspace = Workspace(tmp_path / "swe-prime-demo")
+    write_atomically(workspace.settings_file, FILES["data/experiments.yaml"].read_bytes())
+    edit_settings(workspace, "experiments.demo.training.max_steps", 1)
+    edit_settings(workspace, "experiments.demo.evaluation.agent_options", {"max_turns": 1, "max_tokens": 8})
     with monkeypatch.context() as without:
         without.setenv("SWE_PRIME_HARNESS", str(tmp_path / "nowhere"))
         result = swe_prime("demo", cwd=tmp_path)
     assert "left out `eval_results`" in result.stderr and "swe-prime install-harness" in result.stderr
     assert funnel(result)["training steps"] > 0
     query = "SELECT DISTINCT split_part(trajectory_id, '-', -1) AS kind FROM selected_subset"
-    assert sql(tmp_path / "swe-prime-demo", query, "demo") == [{"kind": "exemplary"}]
+    assert sql(workspace.root, query, "demo") == [{"kind": "exemplary"}]
     assert all(f"  {kind} " in result.stdout for kind in ("blind", "repeats", "leak", "sprawl"))
 
     request.getfixturevalue("harness")
     assert "left out" not in swe_prime("demo", cwd=tmp_path).stderr
-    rows = sql(tmp_path / "swe-prime-demo", "SELECT instance_id FROM eval_results WHERE turns > 0 ORDER BY 1", "demo")
+    rows = sql(workspace.root, "SELECT instance_id FROM eval_results WHERE turns > 0 ORDER BY 1", "demo")
     assert rows == [{"instance_id": "gauge-1"}, {"instance_id": "gauge-2"}]
 
 

@@ -1,6 +1,5 @@
 """The cluster's commands as processes, and what they listen on."""
 
-import contextlib
 import ipaddress
 import signal
 import subprocess
@@ -58,14 +57,6 @@ def require(package, *names):
             program(name, package, *Path("/usr/lib/postgresql").glob("*/bin"))
     except UserError as error:
         missing(str(error))
-
-
-def are_gone(processes):
-    for process in processes:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                return False
-    return True
 
 
 def listening(processes):

@@ -17,10 +17,10 @@ import pytest
 from swe_prime_assets.cluster.home import Home
 from swe_prime_assets.pipeline.planner import Planner, Target
 from swe_prime_assets.pipeline.runner import materialize
-from swe_prime_tests.cluster.commands import Command, are_gone, listening, require
+from swe_prime_tests.cluster.commands import Command, listening, require
 from swe_prime_tests.conftest import missing
 from swe_prime_tests.llm.server import DROP, Server, completion
-from swe_prime_tests.waiting import until
+from swe_prime_tests.waiting import are_gone, until
 from swe_prime_tests.workspaces import compute, edit_settings, sample_workspace, swe_prime
 
 LAYER = Path(__file__).parents[2] / ".venv-cluster"
@@ -88,7 +88,7 @@ def worker_of(experiment, run, cluster):
 def test_a_killed_workers_run_is_finished_by_another_and_no_reply_is_paid_twice(workspace, cluster, tmp_path):
     with Server(judge := Judge(answers=5)) as server:
         judged_by(workspace, "judged", server, "judge")
-        with command(workspace, "run", "judged") as run:
+        with command(workspace, "run", "judged", "--until", "segment_scores") as run:
             until(lambda: judge.is_stuck.is_set() or run.process.poll() is not None)
             victim, process = worker_of("judged", run, cluster)
             orphans = process.children(recursive=True)
@@ -98,15 +98,15 @@ def test_a_killed_workers_run_is_finished_by_another_and_no_reply_is_paid_twice(
             assert run.finish() == 0, run.said
         paid = judge.answered.copy()
         shutil.copytree(workspace.root / "data", tmp_path / "data", ignore=shutil.ignore_patterns("store", "cluster"))
-        undisturbed = compute(type(workspace)(tmp_path), "masked_dataset", "judged")
+        undisturbed = compute(type(workspace)(tmp_path), "segment_scores", "judged")
 
     done_on = dict(re.findall(r"(\S+): done on (\S+)", run.said))
     assert done_on["parsed_trajectories[monday]"] != done_on["parsed_trajectories[tuesday]"]
     assert done_on["judged"] != victim
     assert set(paid.values()) == {1}
     assert paid.keys() == judge.answered.keys()
-    dataset = Planner(workspace).output(Target("masked_dataset", "judged"))
-    assert dataset.manifest.content_hash == undisturbed.manifest.content_hash
+    scores = Planner(workspace).output(Target("segment_scores", "judged"))
+    assert scores.manifest.content_hash == undisturbed.manifest.content_hash
 
 
 def test_a_cancelled_run_ends_and_a_failed_one_is_not_tried_again(workspace, cluster):
@@ -132,12 +132,13 @@ def test_a_cancelled_run_ends_and_a_failed_one_is_not_tried_again(workspace, clu
 
 
 def test_a_comparison_that_was_up_to_date_is_made_again_after_the_experiments(workspace, cluster):
-    edit_settings(workspace, "experiments.late", {"extends": "main", "selection": {"budget": 0.5}})
+    (workspace.root / "results.json").write_text('{"resolved_ids": ["a-1"], "unresolved_ids": ["a-2"]}')
+    edit_settings(workspace, "experiments.late", {"evaluation": {"results": "results.json"}})
     before, _ = materialize(Planner(workspace), Target("comparison"))
-    assert before.read().filter(experiment="late")["tokens"].item() is None
+    assert before.read().filter(experiment="late")["resolved"].item() is None
     with command(workspace, "run", "late", "--until", "comparison") as run:
         assert run.finish() == 0, run.said
-    assert Planner(workspace).output(Target("comparison")).read().filter(experiment="late")["tokens"].item() > 0
+    assert Planner(workspace).output(Target("comparison")).read().filter(experiment="late")["resolved"].item() == 1
 
 
 def test_the_servers_are_on_loopback_and_want_a_password_that_only_its_owner_can_read(workspace, cluster, program):

@@ -10,11 +10,11 @@ from ipaddress import ip_address
 import psutil
 import pytest
 
-from swe_prime_tests.cluster.commands import Command, are_gone, listening, require
+from swe_prime_tests.cluster.commands import Command, listening, require
 from swe_prime_tests.conftest import missing
 from swe_prime_tests.defs.test_training import ROWS, materialize, workers_in
 from swe_prime_tests.training import tiny
-from swe_prime_tests.waiting import until
+from swe_prime_tests.waiting import are_gone, until
 from swe_prime_tests.workspaces import write_settings
 
 

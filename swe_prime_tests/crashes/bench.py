@@ -21,7 +21,7 @@ from swe_prime_tests.stage1.endpoint import serving
 from swe_prime_tests.store.small import judge_at, save_model, small_workspace
 
 START = "start"
-"""The stretch before the first stage, in which Dagster sets up its history."""
+"""The stretch before the first stage. Dagster sets up its history later, beside `parsed_trajectories`."""
 TRAINING = "finetuned_checkpoint"
 
 POLL = 0.02

@@ -21,7 +21,7 @@ def undisturbed(tmp_path_factory):
 @pytest.mark.parametrize(
     ("trial", "stage"),
     [
-        (trials.kill, START),
+        (trials.kill, "parsed_trajectories"),
         (trials.kill, "segment_scores"),
         (trials.fill_the_disk, "segments"),
         (trials.damage, "masked_dataset"),

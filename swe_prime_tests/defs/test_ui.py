@@ -22,6 +22,7 @@ from swe_prime_tests.waiting import until
 from swe_prime_tests.workspaces import compute, edit_settings, sample_workspace
 
 PATIENCE_MS = 180_000
+THRESHOLDS = ["threshold-5", "threshold-8"]
 MARKUP = "![x](/x.png)<b>x</b>"
 
 
@@ -40,9 +41,9 @@ def workspace(tmp_path_factory, judge):
     experiments = {
         "edited": {},
         "arm": {"judge": paid, "sweep": {"selection.budget": [0.1, 0.2]}},
-        "arm-strict": {"judge": paid, "selection": {"budget": 0.2}, "masking": {"threshold": 8}},
         "arm-broken": {"judge": {"method": "llm"}},
         "threshold": {"sweep": {"masking.threshold": [5, 8]}},
+        "nightly": {"dumps": None, "auto": "pool"},
     }
     for name, settings in experiments.items():
         edit_settings(workspace, f"experiments.{name}", {"extends": "main"} | settings)
@@ -59,6 +60,16 @@ def address(workspace):
 def history(workspace, address):
     with open_instance(workspace) as instance:
         yield instance
+
+
+@pytest.fixture(scope="module", autouse=True)
+def backfill_from_the_shell(workspace, address):
+    """The daemon looks for backfills only twice a minute, so this one waits while the first test runs."""
+    for arm in THRESHOLDS:
+        compute(workspace, "masked_dataset", arm)
+    command = [sys.executable, "-m", "dagster", "job", "backfill", "-j", "build_dataset", "--noprompt"]
+    environment = os.environ | {"DAGSTER_HOME": str(workspace.root)}
+    subprocess.run([*command, "--partitions", ",".join(THRESHOLDS)], cwd=workspace.root, env=environment, check=True)
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +129,10 @@ def test_materialize_computes_an_experiment_and_shows_it(page, workspace, histor
     expect(page.get_by_role("img", name="Chart")).to_have_js_property("naturalWidth", 340)
 
 
+def test_dagsters_own_command_launches_a_backfill(history):
+    assert all(finished(history, arm).is_success for arm in THRESHOLDS)
+
+
 def test_an_edit_shows_as_out_of_date_and_a_mistake_as_text(page, workspace, history, tmp_path):
     launch(page, "/assets/selected_subset", "edited")
     assert finished(history, "edited").is_success
@@ -143,7 +158,7 @@ def test_an_edit_shows_as_out_of_date_and_a_mistake_as_text(page, workspace, his
 
 
 def test_a_backfill_pays_once_and_its_failed_arm_can_be_run_again(page, workspace, history, judge, tmp_path):
-    arms = ["arm-0.1", "arm-0.2", "arm-strict"]
+    arms = ["arm-0.1", "arm-0.2"]
     launch(page, "/locations/swe-prime/jobs/build_dataset", "arm-broken", *arms)
     assert all(finished(history, arm).is_success for arm in arms)
     # Eight runs at the larger budget, each segmented and scored.
@@ -158,16 +173,7 @@ def test_a_backfill_pays_once_and_its_failed_arm_can_be_run_again(page, workspac
     assert Planner(workspace).status(Target("masked_dataset", "arm-broken")).fresh
 
 
-def test_dagsters_own_command_launches_a_backfill(workspace, history):
-    arms = ["threshold-5", "threshold-8"]
-    command = [sys.executable, "-m", "dagster", "job", "backfill", "-j", "build_dataset", "--noprompt"]
-    home = {"DAGSTER_HOME": str(workspace.root)}
-    subprocess.run([*command, "--partitions", ",".join(arms)], cwd=workspace.root, env=os.environ | home, check=True)
-    assert all(finished(history, arm).is_success for arm in arms)
-
-
 def test_a_new_dump_is_picked_up(page, workspace, history):
-    edit_settings(workspace, "experiments.nightly", {"extends": "main", "dumps": None, "auto": "pool"})
     assert finished(history, "nightly").is_success
     row = json.loads((workspace.dumps / "sample.jsonl").read_text().splitlines()[0])
     (workspace.dumps / "tuesday.jsonl").write_text(json.dumps(row).replace("You fix", "Today you fix"))

@@ -3,8 +3,10 @@
 import subprocess
 from contextlib import contextmanager
 
+import psutil
+
 from swe_prime_assets.core.processes import LOOPBACK, free_ports
-from swe_prime_tests.waiting import answers, until
+from swe_prime_tests.waiting import answers, are_gone, until
 from swe_prime_tests.workspaces import SWE_PRIME
 
 
@@ -18,5 +20,7 @@ def running_ui(workspace, **options):
             until(lambda: server.poll() is not None or answers(f"http://127.0.0.1:{port}/server_info"))
             assert server.poll() is None, f"the UI ended with exit code {server.returncode}"
             yield f"http://127.0.0.1:{port}"
+            family = psutil.Process(server.pid).children(recursive=True)
         finally:
             server.terminate()
+    assert are_gone(family), "the UI left processes behind"
