@@ -17,6 +17,7 @@ from swe_prime_assets.cli.init import lay_out
 from swe_prime_assets.cli.options import Experiments, Until
 from swe_prime_assets.cli.terminal import say
 from swe_prime_assets.core.errors import UserError
+from swe_prime_assets.core.processes import LOOPBACK
 from swe_prime_assets.core.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ app = typer.Typer(
 @app.command()
 def start(
     workers: Annotated[int, typer.Option(min=0, max=64, help="Workers to start on this machine.")] = 2,
-    host: Annotated[str, typer.Option(help="Where the servers listen, and other machines find them.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Where the servers listen, and other machines find them.")] = LOOPBACK,
 ) -> None:
     """Start PostgreSQL, Redis, Dagster's daemon and workers, until Ctrl-C."""
     home = _home()
@@ -97,7 +98,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port to lis
     """Show the cluster in the Dagster UI, on 127.0.0.1."""
     home = _running_home()
     os.chdir(home.workspace.root)
-    command = [sys.executable, "-m", "dagster_webserver", "--host", "127.0.0.1", "--port", str(port)]
+    command = [sys.executable, "-m", "dagster_webserver", "--host", LOOPBACK, "--port", str(port)]
     os.execve(sys.executable, command, os.environ | home.environment)
 
 

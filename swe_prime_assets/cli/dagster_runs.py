@@ -3,6 +3,7 @@
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, chdir
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from swe_prime_assets.cli.init import lay_out
@@ -49,7 +50,7 @@ class DagsterRuns(ExitStack):
         return [target for target in targets if not self._planner.status(target).fresh]
 
     def _parse(self, dump: Target) -> None:
-        from swe_prime_assets.pipeline.runner import build
+        from swe_prime_assets.pipeline.runner import materialize
 
         with _bar(dump) as progress:
 
@@ -59,7 +60,7 @@ class DagsterRuns(ExitStack):
                     self._starting.append(self._thread.submit(self._warm_up))
                 progress(done, total)
 
-            if build(self._planner, dump, advance)[1]:
+            if materialize(self._planner, dump, advance)[1]:
                 self._parsed.add(dump)
 
     def _warm_up(self) -> None:
@@ -67,7 +68,7 @@ class DagsterRuns(ExitStack):
 
         lay_out(self._planner.workspace)
         with open_instance(self._planner.workspace):
-            pass
+            import_module("swe_prime_assets.defs.launch")
 
     @cached_property
     def _session(self) -> "TerminalSession":

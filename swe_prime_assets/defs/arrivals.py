@@ -8,7 +8,6 @@ from pathlib import Path
 import psutil
 
 from swe_prime_assets.core.files import UNFINISHED, files_under
-from swe_prime_assets.pipeline import disturbances
 from swe_prime_assets.pipeline.planner import Planner, Target
 
 QUIET_SECONDS = 10
@@ -16,7 +15,7 @@ QUIET_SECONDS = 10
 
 def sources(planner: Planner, targets: Iterable[Target]) -> set[Path]:
     """The local files and folders that targets read."""
-    return {value for target in targets for value in disturbances.sources(planner, target).values()}
+    return {value for target in targets for value in planner.sources(target, Path).values()}
 
 
 def is_recent(entry: Path) -> bool:

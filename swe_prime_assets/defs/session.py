@@ -18,7 +18,7 @@ from swe_prime_assets.defs.history import latest_materialization, report_result
 from swe_prime_assets.defs.liveness import claim_run
 from swe_prime_assets.defs.metadata import describe
 from swe_prime_assets.defs.training import pipes_launcher
-from swe_prime_assets.pipeline.pending import is_pending, why_pending
+from swe_prime_assets.pipeline.pending import is_pending, mark_recorded, why_pending
 from swe_prime_assets.pipeline.planner import Planner, Target
 from swe_prime_assets.pipeline.runner import materialize
 from swe_prime_assets.store.output import Output
@@ -57,6 +57,7 @@ class Session:
                 context.log.info(f"{target}: it waits here while another run has this machine's GPUs.")
         with self.progress(context, target) as progress:
             output, computed = materialize(planner, target, progress, pipes_launcher(context, progress))
+        mark_recorded(planner, target, output)
         self._settled.add(target)
         return dg.MaterializeResult(
             metadata=describe(planner, target, computed or target in self.made),

@@ -9,7 +9,6 @@ from pathlib import Path
 from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.files import files_under
 from swe_prime_assets.pipeline.planner import Planner, Target
-from swe_prime_assets.pipeline.values import counted
 from swe_prime_assets.store.fingerprints import Stamp
 from swe_prime_assets.store.output import Output
 from swe_prime_assets.store.store import Store
@@ -23,11 +22,6 @@ class InputReplaced(UserError):
 
     def __init__(self, target: Target) -> None:
         super().__init__(f"The inputs of `{target}` keep changing. Stop whatever writes to the store, and run again.")
-
-
-def sources(planner: Planner, target: Target) -> dict[str, Path]:
-    """The user's files and folders that a target reads, by setting."""
-    return {name: value for name, value in counted(planner.values(target)) if isinstance(value, Path)}
 
 
 @contextmanager
@@ -79,7 +73,7 @@ def explaining_a_full_disk(store: Path) -> Iterator[None]:
 
 def _stamps(planner: Planner, target: Target) -> dict[Path, Stamp]:
     stamps = {}
-    for file in (file for path in sources(planner, target).values() for file in files_under(path)):
+    for file in (file for path in planner.sources(target, Path).values() for file in files_under(path)):
         with suppress(FileNotFoundError):
             stamps[file] = Stamp.of(file)
     return stamps

@@ -1,12 +1,31 @@
 """What a run has to do for the history to match the settings, and why."""
 
+from pathlib import Path
+
+from swe_prime_assets.core.files import write_atomically
 from swe_prime_assets.pipeline.planner import Planner, Target
+from swe_prime_assets.store.output import Output
 
 
 def is_pending(planner: Planner, target: Target) -> bool:
-    """Stale, or reusable but not yet this partition's: made for another experiment, or before an edit was undone."""
-    status = planner.status(target)
-    return not status.fresh or status.recipe != planner.store.last_recipe(*target)
+    """Stale, or not yet in this partition's history: made for another experiment, in a notebook, or before an undo."""
+    status, record = planner.status(target), _record(planner, target)
+    if not (status.fresh and status.output) or status.recipe != planner.store.last_recipe(*target):
+        return True
+    return not record.is_file() or record.read_bytes() != _identity(status.output)
+
+
+def mark_recorded(planner: Planner, target: Target, output: Output) -> None:
+    """Lets a command know what the history shows without loading Dagster. The mark lies with it, and goes with it."""
+    write_atomically(_record(planner, target), _identity(output))
+
+
+def _record(planner: Planner, target: Target) -> Path:
+    return planner.store.root / "dagster" / "recorded" / target.asset / f"{target.partition}.txt"
+
+
+def _identity(output: Output) -> bytes:
+    return f"{output.folder.name} {output.manifest.content_hash}".encode()
 
 
 def why_pending(planner: Planner, target: Target) -> str | None:

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from swe_prime_assets.core.errors import UserError, suggest
+from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.hashing import hash_value
 from swe_prime_assets.core.hub import Remote
-from swe_prime_assets.core.settings.base import Section
 from swe_prime_assets.core.settings.evaluation import Images
 from swe_prime_assets.core.settings.experiment import Settings
 from swe_prime_assets.core.settings.load import load_settings
 from swe_prime_assets.core.workspace import Workspace
-from swe_prime_assets.pipeline.graph import STAGES, Stage, stage_named
-from swe_prime_assets.pipeline.values import counted, pinned, shown, values_read
+from swe_prime_assets.pipeline.graph import STAGES, Stage
+from swe_prime_assets.pipeline.targets import Target, Targets
+from swe_prime_assets.pipeline.values import counted, pinned, shown
 from swe_prime_assets.pipeline.versions import source_version
 from swe_prime_assets.store.computed import Computed
 from swe_prime_assets.store.fingerprints import fingerprint
@@ -25,19 +25,7 @@ from swe_prime_assets.store.output import Output, Recipe
 from swe_prime_assets.store.pins import Pins
 from swe_prime_assets.store.store import Store
 
-_NO_DUMP = "There is no dump. Put a file or folder of runs in data/dumps/, or name one under `dumps`."
-
-
-class Target(NamedTuple):
-    asset: str
-    partition: str = ""
-
-    @property
-    def stage(self) -> Stage:
-        return STAGES[self.asset]
-
-    def __str__(self) -> str:
-        return f"{self.asset}[{self.partition}]" if self.stage.partitioned_by == "dump" else self.asset
+__all__ = ["Planner", "Status", "Target"]
 
 
 @dataclass(frozen=True)
@@ -54,75 +42,18 @@ class Status:
         return self.output is not None and self.output.failure is None
 
 
-class Planner:
+class Planner(Targets):
     """A view of one workspace's settings and files as they were when first looked at."""
 
     def __init__(self, workspace: Workspace, settings: Settings | None = None) -> None:
+        super().__init__(settings or load_settings(workspace))
         self.workspace = workspace
-        self.settings = settings or load_settings(workspace)
         self.store = Store(workspace.store)
         self.pins = Pins(workspace)
         self.status = cache(self._status)
         self._hash = cache(self._hash_now)
         self._require = cache(self._require_now)
         self._images: dict[Images, str] = {}
-
-    def targets(self, experiment: str, asset: str) -> list[Target]:
-        """The partitions of an asset that an experiment uses."""
-        stage, settings = STAGES[asset], self.settings.experiments[experiment]
-        if stage.partitioned_by == "dump":
-            return [Target(asset, dump) for dump in self.settings.dumps_of(settings)]
-        if stage.partitioned_by is None:
-            return [Target(asset)]
-        return [Target(asset, experiment)] if stage.used_if(settings) else []
-
-    def inputs(self, target: Target) -> list[Target]:
-        stage = target.stage
-        if stage.inputs and not stage.needs_inputs(self.settings.experiments[target.partition]):
-            return []
-        return [found for asset in stage.inputs for found in self.targets(target.partition, asset)]
-
-    def lineage(self, experiment: str, until: str) -> list[Target]:
-        """All that an experiment needs for an asset, and the asset itself, in the order of computing."""
-        settings, needed = self.settings.experiments[experiment], {until}
-        for stage in reversed(STAGES.values()):
-            if stage.name in needed and self.targets(experiment, stage.name) and stage.needs_inputs(settings):
-                needed.update(stage.inputs, stage.after)
-        return [target for asset in STAGES if asset in needed for target in self.targets(experiment, asset)]
-
-    def goal(self, experiment: str, until: str) -> list[Target]:
-        """The lineage of an asset that a user asks for by name. A survey brings the last asset that it shows."""
-        if not stage_named(until).used_if(self.settings.experiments[experiment]):
-            raise UserError(f"The settings of `{experiment}` make no use of `{until}`. Name another asset.")
-        if not self.targets(experiment, until):
-            raise UserError(_NO_DUMP)
-        surveyed = [asset for asset in STAGES[until].surveys if self.targets(experiment, asset)]
-        return [target for asset in (*surveyed[-1:], until) for target in self.lineage(experiment, asset)]
-
-    def needed_for(self, target: Target) -> list[Target]:
-        """The lineage of a partition that Dagster names, which the settings may no longer have."""
-        if target.stage.partitioned_by == "experiment":
-            return self.lineage(self.settings.one(target.partition), target.asset)
-        if target.stage.partitioned_by == "dump" and target.partition not in self.settings.dumps:
-            raise UserError(f"There is no dump `{target.partition}`. {suggest(target.partition, self.settings.dumps)}")
-        return [target]
-
-    def values(self, target: Target) -> dict[str, Any]:
-        return values_read(target.stage, self.settings, target.partition)
-
-    def remotes(self, target: Target) -> list[Remote]:
-        return [value for _, value in counted(self.values(target)) if isinstance(value, Remote)]
-
-    def uses_gpu(self, target: Target) -> bool:
-        stage = target.stage
-        return stage.partitioned_by == "experiment" and stage.uses_gpu(self.settings.experiments[target.partition])
-
-    def unmet(self, target: Target) -> str | None:
-        """What the user must still set or supply before this target can be computed."""
-        if "parsed_trajectories" in target.stage.inputs and not self.settings.dumps:
-            return _NO_DUMP
-        needs = (value.unmet() for value in self.values(target).values() if isinstance(value, Section))
-        return next(filter(None, needs), None)
 
     def prepare(self, targets: list[Target], *, refresh: bool = False) -> None:
         """Refuse what is unmet or missing, and pin new remotes. This alone uses the network, and before any work."""
@@ -137,15 +68,15 @@ class Planner:
                 self._require(target)
 
     def pin(self, targets: list[Target], *, refresh: bool = False) -> None:
-        for remote in dict.fromkeys(remote for target in targets for remote in self.remotes(target)):
+        for remote in dict.fromkeys(remote for target in targets for remote in self.sources(target, Remote).values()):
             self.pins.pin(remote, refresh=refresh)
         self.status.cache_clear()
 
     def look_at_images(self, targets: list[Target]) -> None:
         """Notice images that were changed. That is slow, so whoever only reads results goes by the last look."""
-        for _, value in (leaf for target in targets for leaf in counted(self.values(target))):
-            if isinstance(value, Images) and value not in self._images:
-                self._images[value] = images_fingerprint(value.folder, self.store.fingerprints, refresh=True)
+        for images in (images for target in targets for images in self.sources(target, Images).values()):
+            if images not in self._images:
+                self._images[images] = images_fingerprint(images.folder, self.store.fingerprints, refresh=True)
                 self.status.cache_clear()
 
     def _require_now(self, target: Target) -> None:
@@ -191,8 +122,7 @@ class Planner:
 
     def sources_changed(self, target: Target) -> bool:
         """Whether a file that the target reads is no longer what its key says."""
-        paths = [value for _, value in counted(self.values(target)) if isinstance(value, Path)]
-        weights = target.stage.reads_weights
+        paths, weights = self.sources(target, Path).values(), target.stage.reads_weights
         return any(self._hash_now(path, weights) != self._hash(path, weights) for path in paths)
 
     def _status(self, target: Target) -> Status:
@@ -211,7 +141,7 @@ class Planner:
         """Why the target has no recipe yet."""
         if need := self.unmet(target):
             return need
-        if unpinned := [remote for remote in self.remotes(target) if not self.pins.get(remote)]:
+        if unpinned := [remote for remote in self.sources(target, Remote).values() if not self.pins.get(remote)]:
             return f"{unpinned[0]} is new, and has no pinned revision yet"
         gates = (gate for asset in target.stage.after for gate in self.targets(target.partition, asset))
         awaited = [*self.inputs(target), *(gate for gate in gates if self.status(gate).output)]

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
@@ -18,24 +17,21 @@ from swe_prime_assets.core.progress import Progress, no_progress
 from swe_prime_assets.pipeline.disturbances import (
     InputReplaced,
     explaining_a_full_disk,
-    sources,
     with_steady_inputs,
     with_steady_sources,
 )
 from swe_prime_assets.pipeline.job import Job, Launcher, Materials
+from swe_prime_assets.pipeline.origins import origin_of
 from swe_prime_assets.pipeline.planner import Planner, Target
 from swe_prime_assets.pipeline.values import pinned
 from swe_prime_assets.store.draft import Draft
-from swe_prime_assets.store.output import Origin, Output
-from swe_prime_assets.store.software import installed_versions
+from swe_prime_assets.store.output import Output
 
 Watch = Callable[[Target], AbstractContextManager[Progress]]
 """Shows the progress of a target while it is computed."""
 
 # Each other run that is under way can replace an incomplete input once.
 _RESTARTS = 10
-
-_INSTALLED = Path(__file__).parents[2]
 
 
 def launch_plainly(command: list[str], environment: dict[str, str]) -> None:
@@ -64,20 +60,8 @@ def arguments(planner: Planner, target: Target) -> dict[str, Any]:
 def materialize(
     planner: Planner, target: Target, progress: Progress = no_progress, launch: Launcher = launch_plainly
 ) -> tuple[Output, bool]:
-    """Build a target, and remember the output as its partition's."""
-    output, computed = build(planner, target, progress, launch)
-    with explaining_a_full_disk(planner.store.root):
-        planner.store.remember(output.manifest.recipe, target.partition)
-    return output, computed
-
-
-def build(
-    planner: Planner, target: Target, progress: Progress = no_progress, launch: Launcher = launch_plainly
-) -> tuple[Output, bool]:
     """The output of a target whose inputs were made, and whether it had to be computed."""
     with explaining_a_full_disk(planner.store.root):
-        if output := _reusable(planner, target):
-            return output, False
         for _ in range(_RESTARTS):
             with suppress(InputReplaced):
                 return _attempt(planner, target, progress, launch)
@@ -94,6 +78,9 @@ def _reusable(planner: Planner, target: Target) -> Output | None:
 
 
 def _attempt(planner: Planner, target: Target, progress: Progress, launch: Launcher) -> tuple[Output, bool]:
+    if output := _reusable(planner, target):
+        planner.store.remember(output.manifest.recipe, target.partition)
+        return output, False
     planner.prepare([target])
     above = _outputs_above(planner, target, progress, launch)
     given, status = materials(planner, target), planner.status(target)
@@ -106,7 +93,7 @@ def _attempt(planner: Planner, target: Target, progress: Progress, launch: Launc
     planner.store.lease.add(output.folder.name for output in (*above.values(), *inputs))
 
     def write(draft: Draft) -> None:
-        draft.origin = _origin(planner, target, above | surveyed)
+        draft.origin = origin_of(planner, target, above | surveyed)
         job = Job(**vars(given), out=draft, progress=progress, launch=launch, earlier=_earlier(planner, target))
         with (
             _turn_at_the_gpu(planner, target),
@@ -116,6 +103,7 @@ def _attempt(planner: Planner, target: Target, progress: Progress, launch: Launc
             import_module(target.stage.module).build(job, **arguments(planner, target))
 
     output, computed = planner.store.build(recipe, write)
+    planner.store.remember(recipe, target.partition)
     planner.status.cache_clear()
     return output, computed
 
@@ -136,20 +124,6 @@ def _earlier(planner: Planner, target: Target) -> Output | None:
         return None
     planner.store.lease.add([last.key])
     return planner.store.get(last)
-
-
-def _origin(planner: Planner, target: Target, above: dict[str, Output]) -> Origin:
-    return Origin(
-        sources={name: _place(path, planner.workspace.root) for name, path in sources(planner, target).items()},
-        upstream={name: output.manifest.recipe for name, output in above.items()},
-        versions=installed_versions(),
-    )
-
-
-def _place(path: Path, root: Path) -> str:
-    """Within the workspace or, as with the default prompts, the installed package."""
-    place = next((path.relative_to(base) for base in (root, _INSTALLED) if path.is_relative_to(base)), path)
-    return os.fsencode(place).decode(errors="backslashreplace")
 
 
 def _turn_at_the_gpu(planner: Planner, target: Target) -> AbstractContextManager[object]:

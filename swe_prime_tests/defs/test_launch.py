@@ -1,5 +1,6 @@
 """Dagster's runs as the command line starts them."""
 
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.defs.instance import open_instance
 from swe_prime_assets.pipeline.planner import Planner, Target
 from swe_prime_tests.waiting import until
-from swe_prime_tests.workspaces import SWE_PRIME, edit_settings, swe_prime
+from swe_prime_tests.workspaces import SWE_PRIME, compute, edit_settings, swe_prime
 
 
 def test_a_failure_stops_no_other_experiment_and_a_twin_gets_its_own_history(workspace, daemon):
@@ -69,6 +70,15 @@ def test_a_dump_that_was_parsed_before_a_run_failed_still_enters_the_history(wor
     unreadable.unlink()
     run_experiments(Planner(workspace), None, "parsed_trajectories")
     assert daemon.metadata("parsed_trajectories", "sample")["read"].value == 30
+
+
+def test_a_run_enters_in_the_history_what_a_notebook_made_and_refills_a_deleted_history(workspace):
+    compute(workspace, "pool")
+    for _ in range(2):
+        run_experiments(Planner(workspace), None, "pool")
+        with open_instance(workspace) as instance:
+            assert instance.get_materialized_partitions(dg.AssetKey("pool")) == {"main"}
+        shutil.rmtree(workspace.store / "dagster")
 
 
 def test_a_killed_run_is_marked_failed_and_a_living_one_is_not(workspace, daemon):
