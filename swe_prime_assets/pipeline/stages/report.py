@@ -3,7 +3,7 @@
 from swe_prime_assets.core.files import link_or_copy
 from swe_prime_assets.core.tables.report import FINDINGS
 from swe_prime_assets.pipeline.job import Job
-from swe_prime_assets.reports.runs.pages import SEEN
+from swe_prime_assets.reports.runs.pages import CONVERSATIONS
 from swe_prime_assets.reports.site import INDEX, folder_name, write_report
 from swe_prime_assets.store.draft import Draft
 from swe_prime_assets.store.output import Output
@@ -19,12 +19,12 @@ def build(job: Job) -> None:
 
 
 def _link_unchanged(earlier: Output, out: Draft) -> None:
-    """Take over what the agents saw, and the run pages of the experiments that have not changed.
+    """Take over the conversations, and the run pages of the experiments that have not changed.
 
     Those are nearly all of a report's time and size. An overview shows the other experiments too.
     """
     same = earlier.manifest.recipe.inputs.items() & out.recipe.inputs.items()
-    folders = {SEEN, *(folder_name(name) for name, _ in same)}
+    folders = {CONVERSATIONS, *(folder_name(name) for name, _ in same)}
     for file in earlier.manifest.files:
         folder, _, page = file.partition("/")
         if folder in folders and page != INDEX:

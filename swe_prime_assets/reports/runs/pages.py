@@ -1,7 +1,7 @@
 """The page of one run.
 
-Most of a run is what the agent saw: the prompt and the tools' output. That is the same in every experiment, so the site
-holds it once, as data that `static/run.js` puts in its place.
+A page holds what an experiment made of the run: its verdict, scores and labels. The conversation is the same in every
+experiment and most of the size, so the site holds it once, as data that `static/run.js` puts in its place.
 """
 
 from collections.abc import Iterator
@@ -21,8 +21,8 @@ from swe_prime_assets.reports.templating import macro, write_page
 from swe_prime_assets.store.computed import Computed
 
 FOLDER = "runs"
-SEEN = "seen"
-"""The folder of what the agents saw, beside those of the experiments."""
+CONVERSATIONS = "conversations"
+"""Their folder, beside those of the experiments."""
 
 _DIFF_HEADERS = (
     "diff ",
@@ -52,31 +52,32 @@ def page_of(trajectory_id: str) -> str:
 
 
 def with_links(runs: pl.DataFrame) -> pl.DataFrame:
-    """The runs with their `page`, those `before` and `after` it, and the address of what was `seen`, from the root."""
+    """The runs with their `page`, those `before` and `after` it, and their `conversation`'s address from the root."""
     page = pl.Series("page", map(page_of, runs["trajectory_id"]), pl.String)
-    return runs.with_columns(
-        page, before=page.shift(1), after=page.shift(-1), seen=pl.format(SEEN + "/{}.js", "digest")
-    )
+    conversation = pl.format(CONVERSATIONS + "/{}.js", "digest")
+    return runs.with_columns(page, before=page.shift(1), after=page.shift(-1), conversation=conversation)
 
 
 def write_pages(pages: Pages) -> int:
     experiment, rows, folder = pages
     shared = {"root": "../../", "experiment": experiment.name, "threshold": experiment.settings.masking.threshold}
-    links = rows.select("trajectory_id", "page", "before", "after", "seen")
+    links = rows.select("trajectory_id", "page", "before", "after", "conversation")
     links_of = links.rows_by_key("trajectory_id", named=True, unique=True)
     for account in Accounts.of(experiment, rows).read(decoded=True):
         own = links_of[account.standing.trajectory_id]
         write_page(folder / own["page"], "runs/run.html", account=account, diff=_diff, **own, **shared)
-        if account.content and not (seen := folder.parent / own["seen"]).exists():
-            write_atomically(seen, _seen(account.content))
+        if account.content and not (file := folder.parent / own["conversation"]).exists():
+            write_atomically(file, _conversation(account.content))
     return len(rows)
 
 
-def _seen(content: Content) -> bytes:
+def _conversation(content: Content) -> bytes:
     """A script, since a page that is opened from disk can load nothing else. It holds escaped HTML, as JSON."""
-    messages = macro("runs/parts.html", "messages")
-    parts = [messages(content.prompt, 2), *(messages(step.replies, 3) for step in content.steps)]
-    return b"const SEEN = %s;\n" % msgspec.json.encode([inert(str(part)) for part in parts])
+    messages, turn_of = macro("runs/parts.html", "messages"), macro("runs/parts.html", "turn_of")
+    parts = {"prompt": messages(content.prompt, 2)}
+    for step in content.steps:
+        parts |= {f"turn-{step.number}": turn_of(step.turn), f"replies-{step.number}": messages(step.replies, 3)}
+    return b"const CONVERSATION = %s;\n" % msgspec.json.encode({name: inert(str(parts[name])) for name in parts})
 
 
 def _diff(patch: str) -> Iterator[tuple[str, str]]:

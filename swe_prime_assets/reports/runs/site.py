@@ -9,7 +9,7 @@ import polars as pl
 from swe_prime_assets.core.parallel import map_in_processes
 from swe_prime_assets.core.progress import Progress, no_progress
 from swe_prime_assets.reports.runs.browser import write_browser
-from swe_prime_assets.reports.runs.pages import FOLDER, SEEN, Pages, with_links, write_pages
+from swe_prime_assets.reports.runs.pages import CONVERSATIONS, FOLDER, Pages, with_links, write_pages
 from swe_prime_assets.reports.runs.standings import standings
 from swe_prime_assets.stage1.rules.scores import RULES
 from swe_prime_assets.store.computed import Computed
@@ -33,10 +33,10 @@ def write_runs(experiments: Mapping[str, Computed], site: Path, progress: Progre
         if "pool" in experiment.outputs:
             pool = standings(experiment).filter("in_pool")
             shown = with_links(_sampled(pool, takes_all=experiment.settings.selection.method == "all"))
-            needed.update(site / seen for seen in shown["seen"])
+            needed.update(site / address for address in shown["conversation"])
             if not (site / name / BROWSER).exists():
                 tasks += _begin(experiment, pool, shown, site / name)
-    for file in set(site.glob(f"{SEEN}/*")) - needed:  # taken over from an earlier report
+    for file in set(site.glob(f"{CONVERSATIONS}/*")) - needed:  # taken over from an earlier report
         file.unlink()
     done, total = 0, sum(len(task.rows) for task in tasks)
     for count in map_in_processes(write_pages, tasks):

@@ -150,7 +150,10 @@ def test_the_command_works_before_anything_is_computed_and_spares_other_files(tm
     swe_prime("report", "main", "--out", "out", cwd=tmp_path)
     assert "Against a random draw</a>" in (tmp_path / "out" / "index.html").read_text()
     visible = {file.name for file in notes.parent.glob("[!.]*")}
-    assert (visible, notes.read_text()) == ({"index.html", "notes.txt", "static", "seen", folder_name("main")}, "mine")
+    assert (visible, notes.read_text()) == (
+        {"index.html", "notes.txt", "static", "conversations", folder_name("main")},
+        "mine",
+    )
     refused = swe_prime("report", "--out", "data/dumps/report", cwd=tmp_path, check=False)
     assert (refused.returncode, "is read as data" in refused.stderr) == (1, True)
 
@@ -186,7 +189,7 @@ def test_the_asset_writes_the_runs_of_only_the_experiments_that_changed(tmp_path
     first, second = report_at(0.3), report_at(0.5)
     linked = {page for page in pages(second) if (second / page).stat().st_nlink > 1}
     main = Path(folder_name("main"))
-    reusable = {page for page in pages(first) if page.parts[0] in (main.name, "seen")} - {main / "index.html"}
+    reusable = {page for page in pages(first) if page.parts[0] in (main.name, "conversations")} - {main / "index.html"}
     assert linked == reusable != set()
     anew = report([Planner(workspace).computed(name) for name in ("main", "other")], tmp_path).parent
     assert pages(second) == pages(anew)
@@ -199,10 +202,10 @@ def test_the_asset_keeps_nothing_of_a_dump_that_is_gone(tmp_path):
     workspace = sample_workspace(tmp_path, rules={"missing": "partial"})
     private = save(workspace.dumps / "private.jsonl", [pool_row(0)])
 
-    def runs_seen():
+    def conversations():
         compute(workspace, "pool")
-        return len(list(materialize(Planner(workspace), Target("report"))[0].folder.glob("seen/*")))
+        return len(list(materialize(Planner(workspace), Target("report"))[0].folder.glob("conversations/*")))
 
-    before = runs_seen()
+    before = conversations()
     private.unlink()
-    assert runs_seen() == before - 1
+    assert conversations() == before - 1

@@ -56,11 +56,11 @@ def test_a_score_links_to_its_evidence_and_long_output_unfolds_by_keyboard(folde
     assert page.locator(".patches .added").count() >= 2
 
 
-def test_experiments_share_what_a_run_saw_and_each_page_has_it_in_its_place(computed, tmp_path, page):
+def test_experiments_share_a_conversation_and_each_page_has_it_in_its_place(computed, tmp_path, page):
     shutil.copytree(STATIC, tmp_path / "static")
     site.write_runs({name: computed(name) for name in ("main", "strict")}, tmp_path)
     pool = standings(computed("main")).filter("in_pool")
-    assert len(list(tmp_path.glob("seen/*"))) == len(pool)
+    assert len(list(tmp_path.glob("conversations/*"))) == len(pool)
     (run,) = Accounts.of(computed("main"), pool.head(1)).runs
     for name in ("main", "strict"):
         page.goto((tmp_path / name / page_of(run.trajectory_id)).as_uri())
@@ -68,6 +68,9 @@ def test_experiments_share_what_a_run_saw_and_each_page_has_it_in_its_place(comp
         shown = [part.locator("> .text > pre").all_text_contents() for part in parts]
         bounds = pairwise([-1, *run.step_starts(), len(run.messages)])
         assert shown == [[message.content for message in run.messages[start + 1 : end]] for start, end in bounds]
+        for start, turn in zip(run.step_starts(), page.locator(".turn").all_text_contents(), strict=True):
+            assert run.messages[start].content.strip() in turn
+    assert page.locator("div.turn").count() > 0
 
 
 def test_the_browser_sorts_filters_and_searches(computed, folder, page):
