@@ -6,13 +6,14 @@ from typing import Any
 
 import msgspec
 
-from swe_prime_assets.core.records import Call, Message, ToolCall
+from swe_prime_assets.core.records import Action, Call, Message, ToolCall
 from swe_prime_assets.ingest.decoding import decode
 from swe_prime_assets.ingest.limits import Unusable, check_depth
 from swe_prime_assets.ingest.scaffolds.base import Scaffold
 from swe_prime_assets.ingest.tools import meaning
-from swe_prime_assets.ingest.transcript import Transcript
+from swe_prime_assets.ingest.transcript import ERROR, NO_RESULT, Transcript
 
+_INVALID: tuple[Action, str, str] = ("invalid", "", "")
 _decode_flat = msgspec.json.Decoder(dict[str, str | bool | int | list[int] | None]).decode
 """The arguments of nearly every call, whose depth then needs no check."""
 
@@ -21,19 +22,15 @@ def derive_calls(transcript: Transcript, scaffold: Scaffold, aliases: Mapping[st
     messages, results = transcript.messages, transcript.results
     calls = []
     for step, tool, arguments, reply in _attempts(messages, scaffold):
-        if isinstance(arguments, dict):
-            action, path, text = meaning(aliases.get(tool, tool), arguments)
+        action, path, text = meaning(aliases.get(tool, tool), arguments) if isinstance(arguments, dict) else _INVALID
+        if reply is None or action == "invalid":
+            outcome, exit_code = NO_RESULT if reply is None else ERROR
         else:
-            action, path, text = "invalid", "", ""
-        call = Call(step, tool, arguments, action, "none", path, text, None, reply)
-        if reply is not None and action == "invalid":
-            call.outcome = "error"
-        elif reply is not None:
-            call.outcome, call.exit_code = results.get(reply) or scaffold.result(action, messages[reply].content)
-            # Models make up tools and arguments. What the scaffold refused is no gap in our knowledge.
-            if action == "unknown" and call.outcome == "error":
-                call.action = "invalid"
-        calls.append(call)
+            outcome, exit_code = results.get(reply) or scaffold.result(action, messages[reply].content)
+        # Models make up tools and arguments. What the scaffold refused is no gap in our knowledge.
+        if action == "unknown" and outcome == "error":
+            action = "invalid"
+        calls.append(Call(step, tool, arguments, action, outcome, path, text, exit_code, reply))
     if scaffold.amend:
         scaffold.amend(calls, messages)
     return calls
@@ -42,11 +39,13 @@ def derive_calls(transcript: Transcript, scaffold: Scaffold, aliases: Mapping[st
 def _attempts(messages: list[Message], scaffold: Scaffold) -> Iterator[tuple[int, str, Any, int | None]]:
     """The step, the tool, the arguments and the index of the reply, for each call that the model made or botched."""
     turns = [index for index, message in enumerate(messages) if message.role == "assistant"]
-    spans = [span for span in pairwise([*turns, len(messages)]) if not messages[span[0]].demonstration]
-    for step, (index, end) in enumerate(spans):
-        turn = messages[index]
+    step = -1
+    for index, end in pairwise([*turns, len(messages)]):
+        if (turn := messages[index]).demonstration:
+            continue
+        step += 1
         # Nearly every step is one call and its result.
-        if len(turn.tool_calls) == 1 and end == index + 2:
+        if end == index + 2 and len(turn.tool_calls) == 1:
             yield step, turn.tool_calls[0].name, parsed_arguments(turn.tool_calls[0]), index + 1
             continue
         if turn.tool_calls:
