@@ -6,23 +6,23 @@ from typing import Any
 
 import msgspec
 
-from swe_prime_assets.core.records import Action, Call, Message, ToolCall
+from swe_prime_assets.core.records import Call, Message, ToolCall
 from swe_prime_assets.ingest.decoding import decode
 from swe_prime_assets.ingest.limits import Unusable, check_depth
 from swe_prime_assets.ingest.scaffolds.base import Scaffold
 from swe_prime_assets.ingest.tools import meaning
 from swe_prime_assets.ingest.transcript import ERROR, NO_RESULT, Transcript
 
-_INVALID: tuple[Action, str, str] = ("invalid", "", "")
 _decode_flat = msgspec.json.Decoder(dict[str, str | bool | int | list[int] | None]).decode
 """The arguments of nearly every call, whose depth then needs no check."""
 
 
 def derive_calls(transcript: Transcript, scaffold: Scaffold, aliases: Mapping[str, str]) -> list[Call]:
     messages, results = transcript.messages, transcript.results
+    attempts = list(_attempts(messages, scaffold))
+    meanings = [meaning(aliases.get(tool, tool), arguments) for _, tool, arguments, _ in attempts]
     calls = []
-    for step, tool, arguments, reply in _attempts(messages, scaffold):
-        action, path, text = meaning(aliases.get(tool, tool), arguments) if isinstance(arguments, dict) else _INVALID
+    for (step, tool, arguments, reply), (action, path, text) in zip(attempts, meanings, strict=True):
         if reply is None or action == "invalid":
             outcome, exit_code = NO_RESULT if reply is None else ERROR
         else:

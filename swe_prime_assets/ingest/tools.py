@@ -41,8 +41,10 @@ _TEXTS: dict[Action, tuple[str, ...]] = {
 }
 
 
-def meaning(tool: str, arguments: dict[str, Any]) -> tuple[Action, str, str]:
+def meaning(tool: str, arguments: Any) -> tuple[Action, str, str]:
     """The action of a call, its path and its text."""
+    if not isinstance(arguments, dict):
+        return "invalid", "", ""
     if tool in _EDITORS:
         action = _EDITOR_ACTIONS.get(str(arguments.get("command")), "invalid")
     else:

@@ -17,7 +17,7 @@ from swe_prime_assets.stage1.rules.replay.scratch import Relevance
 from swe_prime_assets.stage1.rules.replay.worktree import Act, Worktree
 from swe_prime_assets.stage1.rules.shell.course import course
 from swe_prime_assets.stage1.rules.shell.effects import Effect, Effects, Kind
-from swe_prime_assets.stage1.rules.shell.parts import Part, analyse
+from swe_prime_assets.stage1.rules.shell.parts import Part, Parts, analyse
 
 # These scaffolds start a new shell for each command, so a `cd` does not last.
 _FORGETFUL = (MINI_SWE_AGENT.name, R2E_GYM.name)
@@ -50,17 +50,20 @@ class Activity(Struct, kw_only=True):
 
 
 def activity(trajectory: Trajectory) -> Activity:
+    calls = trajectory.calls
+    # Parsing all commands before replaying any keeps each job's code in the processor's cache.
+    parts = [analyse(call.text) if call.action == "shell" and call.text else () for call in calls]
     diff = None if trajectory.patch is None else parse_diff(trajectory.patch)
     tree = Worktree(diff or ())
-    places = Places(trajectory.calls, [file.path for file in diff or () if not file.is_new])
+    places = Places(calls, parts, [file.path for file in diff or () if not file.is_new])
     player = Player(tree, places, trajectory.instance_id)
     forgets_folder = trajectory.scaffold.startswith(_FORGETFUL)
     stays_inside = trajectory.scaffold.startswith(_CONFINED)
     failed, findings = [], []
-    for index, call in enumerate(trajectory.calls):
+    for index, call in enumerate(calls):
         # What a file tool prints tells no more than its outcome does.
         tree.call, player.output = index, "" if call.action in _TOOL_EFFECTS else printed(trajectory, call)
-        did_its_job = _follow(call, player)
+        did_its_job = _follow(call, parts[index], player)
         if call.outcome == "nonzero" and did_its_job and call.exit_code not in _STOPPED:
             findings.append(index)
         elif call.outcome in ("nonzero", "error"):
@@ -82,7 +85,7 @@ def printed(trajectory: Trajectory, call: Call) -> str:
     return output
 
 
-def _follow(call: Call, player: Player) -> bool:
+def _follow(call: Call, parts: Parts, player: Player) -> bool:
     """Replay a call. True if an exit code other than 0 would be its answer, and no failure."""
     action, acts = call.action, player.tree.acts
     if action == "unknown":
@@ -101,7 +104,7 @@ def _follow(call: Call, player: Player) -> bool:
     elif action == "python":
         return _answers(Part("python", ";", _cell(call.text)), call, player)
     elif call.text:
-        return _follow_shell(call, player)
+        return _follow_shell(call, parts, player)
     return False
 
 
@@ -113,8 +116,7 @@ def _cell(code: str) -> Effects:
     return (*escapes, Effect("evaluate", text=_ESCAPE.sub("", code)))
 
 
-def _follow_shell(call: Call, player: Player) -> bool:
-    parts = analyse(call.text)
+def _follow_shell(call: Call, parts: Parts, player: Player) -> bool:
     done, culprit = course(parts, player.output, nonzero=call.outcome == "nonzero", exit_code=call.exit_code)
     did_its_job = False
     for part in done:

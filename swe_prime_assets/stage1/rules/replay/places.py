@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from posixpath import commonpath, normpath
 
 from swe_prime_assets.core.records import Call
-from swe_prime_assets.stage1.rules.shell.parts import analyse
+from swe_prime_assets.stage1.rules.shell.parts import Parts
 
 ROOT = "."
 
@@ -24,8 +24,8 @@ _LOOKS = ("view", "search", "cd", "pushd", "modify", "substitute", "edit")
 class Places:
     """The repository's root and the shell's current folder. The shell is taken to start at the root."""
 
-    def __init__(self, calls: Sequence[Call], patched: Sequence[str]) -> None:
-        self.root = self.folder = self._previous = _root(calls, patched)
+    def __init__(self, calls: Sequence[Call], parts: Sequence[Parts], patched: Sequence[str]) -> None:
+        self.root = self.folder = self._previous = _root(calls, parts, patched)
         self.is_assumed = True
         """Whether the current folder still rests on that assumption."""
         self._prefix = f"{self.root}/"
@@ -62,14 +62,14 @@ def is_outside(path: str) -> bool:
     return path[:1] == "/"
 
 
-def _root(calls: Sequence[Call], patched: Sequence[str]) -> str:
+def _root(calls: Sequence[Call], parts: Sequence[Parts], patched: Sequence[str]) -> str:
     """Dumps do not record the root. In order of trust: the final patch, a usual name, what the run looked at."""
     endings = tuple(f"/{path}" for path in patched)
-    if root := _root_of_patched([call.path for call in calls if call.action == "edit"], endings):
+    if root := _root_of_patched({call.path for call in calls if call.action == "edit"}, endings):
         return root
     looked_at = []
     made: tuple[str, ...] = ()
-    for kind, path in _absolute_paths(calls):
+    for kind, path in _absolute_paths(calls, parts):
         if (usual := _USUAL_ROOT.match(path)) and (kind in _LOOKS or "workspace" not in usual[0]):
             return usual[0]
         if kind not in _LOOKS:
@@ -79,7 +79,7 @@ def _root(calls: Sequence[Call], patched: Sequence[str]) -> str:
     return _root_of_patched(looked_at, endings) or _common_folder(looked_at) or _UNNAMED_ROOT
 
 
-def _root_of_patched(paths: Sequence[str], endings: tuple[str, ...]) -> str | None:
+def _root_of_patched(paths: Iterable[str], endings: tuple[str, ...]) -> str | None:
     found = {path for path in paths if path.endswith(endings) and is_outside(path)}
     roots = (path.removesuffix(ending) for path in found for ending in endings if path.endswith(ending))
     return min(roots, key=lambda root: (not _USUAL_ROOT.fullmatch(root), len(root), root), default=None)
@@ -92,12 +92,12 @@ def _common_folder(paths: Sequence[str]) -> str | None:
     return _BELOW_ROOT.sub("", commonpath(path for path in paths if path.split("/")[1] == top), count=1)
 
 
-def _absolute_paths(calls: Sequence[Call]) -> Iterator[tuple[str, str]]:
-    """Each with the action or the kind of effect that it came up in."""
-    for call in calls:
-        if call.action == "shell":
-            effects = (effect for part in analyse(call.text) for effect in part.effects)
-            typed = [(str(effect.kind), path) for effect in effects for path in effect.paths]
-        else:
-            typed = [] if call.outcome == "error" else [(call.action, call.path)]
-        yield from ((kind, normpath("/" + path.lstrip("/"))) for kind, path in typed if is_outside(path))
+def _absolute_paths(calls: Sequence[Call], parts: Sequence[Parts]) -> Iterator[tuple[str, str]]:
+    """Each with the action or the kind of effect that it came up in. `parts` are those of each call."""
+    for call, own in zip(calls, parts, strict=True):
+        typed = [(str(effect.kind), path) for part in own for effect in part.effects for path in effect.paths]
+        if call.action != "shell" and call.outcome != "error":
+            typed.append((call.action, call.path))
+        for kind, path in typed:
+            if is_outside(path):
+                yield kind, normpath("/" + path.lstrip("/"))

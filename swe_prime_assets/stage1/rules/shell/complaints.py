@@ -3,7 +3,7 @@
 import re
 
 from swe_prime_assets.stage1.rules.shell.effects import Effect
-from swe_prime_assets.stage1.rules.shell.parts import Part
+from swe_prime_assets.stage1.rules.shell.parts import Part, Parts
 
 _NOT_PARSED = ("unexpected EOF while looking for", "syntax error near unexpected", "Syntax error: Unterminated")
 _SHELL_PREFIX = re.compile(r"(?:<output>)?\s*(?:(?:\S*sh|\(eval\)): ?(?:-c: )?(?:(?:line )?\d+: )?)?(?:\S*/)?")
@@ -38,7 +38,7 @@ def is_unparsed(output: str) -> bool:
     return any("sh: " in output.partition(message)[0].rpartition("\n")[2] for message in found)
 
 
-def complains(part: Part, parts: tuple[Part, ...], output: str) -> bool:
+def complains(part: Part, parts: Parts, output: str) -> bool:
     """Whether the output holds this part's own error message, such as `sed: can't read x` or `bash: cd: y: ...`."""
     if (refusal := _DID_NOT_START.get(part.program)) and refusal.search(output):
         return True
@@ -70,7 +70,7 @@ def salvage(part: Part, output: str) -> tuple[Effect, ...]:
     return (Effect(effect.kind, rest, effect.text),) if len(rest) < len(effect.paths) else ()
 
 
-def _is_own(message: str, part: Part, parts: tuple[Part, ...]) -> bool:
+def _is_own(message: str, part: Part, parts: Parts) -> bool:
     """A message can also come from another part with the same program, or be text that a part printed."""
     effect = part.effects[0]
     is_named = any(path.rpartition("/")[2] in message for path in effect.paths if path.rpartition("/")[2])

@@ -7,16 +7,14 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from swe_prime_assets.stage1.rules.shell.complaints import complains, is_unparsed, salvage
-from swe_prime_assets.stage1.rules.shell.parts import Part
+from swe_prime_assets.stage1.rules.shell.parts import Part, Parts
 
 _JOINT = attrgetter("joint")
 _BRACKETS = ("(", ")")
 _CANNOT_EXECUTE = (126, 127)
 
 
-def course(
-    parts: tuple[Part, ...], output: str, *, nonzero: bool, exit_code: int | None
-) -> tuple[Sequence[Part], Part | None]:
+def course(parts: Parts, output: str, *, nonzero: bool, exit_code: int | None) -> tuple[Sequence[Part], Part | None]:
     """The parts that took effect, and the one of them, if any, that ran to its end and gave an exit code other than 0.
 
     A check that found a fault is such a part. One that could not start, or an edit that failed, is not.

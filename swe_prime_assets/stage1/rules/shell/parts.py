@@ -34,8 +34,11 @@ class Part(Struct, frozen=True, gc=False):
         return not _ANSWERING.isdisjoint(map(_KIND, self.effects))
 
 
+Parts = tuple[Part, ...]
+
+
 @lru_cache(maxsize=512)
-def analyse(text: str) -> tuple[Part, ...]:
+def analyse(text: str) -> Parts:
     """The parts of a shell text, in order. Agents run the same command many times, hence the cache."""
     try:
         return tuple(_parts(commands(text)))
