@@ -17,6 +17,9 @@ from swe_prime_assets.core.tables.ingest import PARSED_TRAJECTORIES
 from swe_prime_assets.ingest.packing import pack_calls
 from swe_prime_assets.ingest.source import Kept
 
+# zstd would make the files a third smaller, and parsing a tenth slower.
+WRITER_OPTIONS = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
+
 # Later stages load a tenth of the runs, and must read each one's whole row group.
 _GROUP_BYTES = 8 << 20
 _SCHEMA = PARSED_TRAJECTORIES.arrow_schema
@@ -30,8 +33,7 @@ class PartWriter:
         self._rows: list[dict[str, Any]] = []
         self._texts: list[tuple[bytes, bytes, bytes]] = []
         self._bytes = 0
-        # zstd would make the files a third smaller, and parsing a tenth slower.
-        self._writer = pq.ParquetWriter(file, _SCHEMA, compression="lz4", use_dictionary=False, write_statistics=False)
+        self._writer = pq.ParquetWriter(file, _SCHEMA, **WRITER_OPTIONS)
 
     def write(self, kept: Kept) -> str:
         """Add a run, and return a hash of all that is stored of it but its position."""

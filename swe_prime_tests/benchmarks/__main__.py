@@ -9,6 +9,7 @@ from swe_prime_tests.benchmarks.measuring import shared
 BENCHMARKS = {
     "rule_accuracy": "The rules, against reference labels",
     "stage1_speed": "From a dump to rule scores, against a script that uses `datasets`",
+    "stage1_floor": "What bounds that",
     "clustering": "Clustering, against hdbscan on the raw vectors",
     "judge_tokens": "The judge's tokens, against the runs' own",
     "judge_throughput": "The judge's requests, against bare litellm",
