@@ -18,4 +18,4 @@ def hash_value(value: object) -> str:
 
 def hash_file(path: Path) -> str:
     with path.open("rb", buffering=0) as file:
-        return file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return file_digest(file, xxhash.xxh3_128).hexdigest()

@@ -1,5 +1,6 @@
 """Spreading work that Python's interpreter bounds over the machine's cores."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -46,7 +47,7 @@ def map_in_processes(function: Callable[[Item], Result], items: Sequence[Item]) 
         return
     watched, lifeline = multiprocessing.Pipe(duplex=False)
     # A forked child inherits locks that the threads of Polars and Arrow hold.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _live_until_closed, (watched,))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (watched,))
     try:
         with _holding_back_interrupts(), _hiding_the_script(), _worker_environment():
             results = pool.map(partial(_work, function), items)
@@ -103,6 +104,12 @@ def _work(function: Callable[[Item], Result], item: Item) -> Result:
         return function(item)
     finally:
         _working.clear()
+
+
+def _start_worker(watched: Connection) -> None:
+    # A run is thousands of small objects with no cycles, which the collector would go through for nothing.
+    gc.set_threshold(20_000)
+    _live_until_closed(watched)
 
 
 def _live_until_closed(watched: Connection) -> None:

@@ -14,8 +14,9 @@ from swe_prime_assets.evaluation.finished import Finished
 from swe_prime_assets.evaluation.results import NOT_RUN, Attempt
 from swe_prime_assets.ingest.dump import Dump, open_dump
 from swe_prime_assets.ingest.endings import Ending, ending_of_run
+from swe_prime_assets.ingest.labels import Labels
 from swe_prime_assets.ingest.limits import Unusable
-from swe_prime_assets.ingest.results import NOT_GRADED, Labels, ResultFile
+from swe_prime_assets.ingest.results import NOT_GRADED, ResultFile
 from swe_prime_assets.ingest.rows import plain_name, read_rows
 from swe_prime_assets.ingest.source import UNKNOWN_FORMAT, Kept
 

@@ -10,7 +10,7 @@ import polars as pl
 from swe_prime_assets.core.tables.evaluation import EVAL_RESULTS
 from swe_prime_assets.evaluation.behaviour import Behaviour, behaviour
 from swe_prime_assets.ingest.dump import Dump
-from swe_prime_assets.ingest.results import Labels
+from swe_prime_assets.ingest.labels import Labels
 from swe_prime_assets.ingest.source import Kept
 from swe_prime_assets.ingest.trials import Outcome, Trial
 from swe_prime_assets.store.draft import Draft

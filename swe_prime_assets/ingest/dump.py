@@ -6,7 +6,8 @@ from pathlib import Path
 
 from swe_prime_assets.core.files import files_under
 from swe_prime_assets.core.records import Exclusion, Trajectory
-from swe_prime_assets.ingest.results import Labels, find_results, given_results
+from swe_prime_assets.ingest.labels import Labels
+from swe_prime_assets.ingest.results import find_results, given_results
 from swe_prime_assets.ingest.rows import WHOLE, Share, is_event
 from swe_prime_assets.ingest.source import Keep, Kept, Source
 from swe_prime_assets.ingest.trials import split_trials

@@ -14,8 +14,8 @@ from swe_prime_assets.core.records import Exclusion
 from swe_prime_assets.ingest import fields
 from swe_prime_assets.ingest.decoding import not_utf8
 from swe_prime_assets.ingest.formats import Format, format_of, log_format_of
+from swe_prime_assets.ingest.labels import Labels
 from swe_prime_assets.ingest.limits import Unusable, too_deep
-from swe_prime_assets.ingest.results import Labels
 from swe_prime_assets.ingest.rows import WHOLE, Row, Share, is_parquet, read_rows
 from swe_prime_assets.ingest.trajectory import Run, assemble
 

@@ -1,11 +1,11 @@
 """Task tables: issues and their reference patches."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from statistics import multimode
 
 import polars as pl
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from swe_prime_assets.core.errors import UserError
 from swe_prime_assets.core.files import files_under
@@ -69,27 +69,28 @@ def _task(row: Row) -> Task | Unusable:
 
 
 def _merge(versions: list[tuple[Task, str]]) -> tuple[Task, list[Exclusion]]:
-    """One task from all its rows. Of patches that differ, the one in the most tables stands; in a tie, none does."""
-    votes = Counter(patch for patch, _ in {(_essence(task), source) for task, source in versions} if patch)
-    best = [patch for patch, count in votes.items() if count == max(votes.values())]
-    standing = best[0] if len(best) == 1 else None
+    """One task from all its rows, each of which comes with the name of its table."""
+    standing = _standing_patch(versions)
     overruled = [
         Exclusion(reason=OUTVOTED if standing else DISPUTED, source=source, instance_id=task.instance_id)
         for task, source in versions
         if task.patch and _essence(task) != standing
     ]
+
+    def fullness(task: Task) -> tuple[bool, bool, int, str]:
+        issue = task.problem_statement
+        return bool(issue), _essence(task) == standing, len(issue), issue
+
     tasks = [task for task, _ in versions]
     patch = max((task.patch for task in tasks if task.patch and _essence(task) == standing), default=None)
-    fullest = max(
-        tasks,
-        key=lambda t: (
-            bool(t.problem_statement),
-            _essence(t) == standing,
-            len(t.problem_statement),
-            t.problem_statement,
-        ),
-    )
-    return Task(fullest.instance_id, fullest.problem_statement, patch), overruled
+    return replace(max(tasks, key=fullness), patch=patch), overruled
+
+
+def _standing_patch(versions: list[tuple[Task, str]]) -> str | None:
+    """Of patches that differ, the one in the most tables stands. In a tie, none does."""
+    votes = {(_essence(task), source) for task, source in versions}
+    best = multimode(patch for patch, _ in votes if patch)
+    return best[0] if len(best) == 1 else None
 
 
 def _essence(task: Task) -> str:

@@ -6,11 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from swe_prime_assets.ingest.chat import (
-    Block,
-    Turn,
-    add_turns,
-)
+from swe_prime_assets.ingest.chat import Block, Turn, add_turns
 from swe_prime_assets.ingest.decoding import decoded
 from swe_prime_assets.ingest.fields import item_keys
 from swe_prime_assets.ingest.limits import Unusable

@@ -7,11 +7,7 @@ from typing import Any
 import msgspec
 
 from swe_prime_assets.core.records import Message
-from swe_prime_assets.ingest.chat import (
-    Content,
-    read_chat,
-    text_of,
-)
+from swe_prime_assets.ingest.chat import Content, read_chat, text_of
 from swe_prime_assets.ingest.fields import dig, instance_id, item_keys
 from swe_prime_assets.ingest.limits import Unusable
 from swe_prime_assets.ingest.rows import Row
@@ -33,12 +29,16 @@ def read(row: Row, file: Path) -> Transcript:
         raise Unusable("it has no `instance_id`")
     conversation: Any = next((row[key] for key in _COLUMNS if dig(row, key)), [])
     transcript = read_chat(conversation, tools=dig(row, "tools"), patch=_patch(row))
-    # Anthropic's API takes the system prompt beside the messages.
-    system = dig(row, "system") is not None and text_of(msgspec.convert(row["system"], Content))
+    if (system := dig(row, "system")) is not None:
+        _prepend(transcript, text_of(msgspec.convert(system, Content)))
+    return transcript
+
+
+def _prepend(transcript: Transcript, system: str) -> None:
+    """Anthropic's API takes the system prompt beside the messages."""
     if system and all(message.role != "system" for message in transcript.messages):
         transcript.messages.insert(0, Message("system", system))
         transcript.results = {index + 1: result for index, result in transcript.results.items()}
-    return transcript
 
 
 def _patch(row: Row) -> Any:

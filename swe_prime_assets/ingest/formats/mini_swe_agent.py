@@ -5,10 +5,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from swe_prime_assets.ingest.chat import (
-    Turn,
-    message_of,
-)
+from swe_prime_assets.ingest.chat import Turn, message_of
 from swe_prime_assets.ingest.decoding import decoded
 from swe_prime_assets.ingest.fields import dig, instance_id
 from swe_prime_assets.ingest.rows import Row, plain_name

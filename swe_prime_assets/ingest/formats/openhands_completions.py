@@ -6,11 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from swe_prime_assets.ingest.chat import (
-    Turn,
-    add_turns,
-    read_chat,
-)
+from swe_prime_assets.ingest.chat import Turn, add_turns, read_chat
 from swe_prime_assets.ingest.fields import dig
 from swe_prime_assets.ingest.limits import Unusable
 from swe_prime_assets.ingest.rows import Row, plain_name

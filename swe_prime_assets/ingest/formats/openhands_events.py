@@ -7,10 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from swe_prime_assets.core.records import Message
-from swe_prime_assets.ingest.chat import (
-    Turn,
-    add_turns,
-)
+from swe_prime_assets.ingest.chat import Turn, add_turns
 from swe_prime_assets.ingest.decoding import decoded
 from swe_prime_assets.ingest.fields import dig, item_keys
 from swe_prime_assets.ingest.rows import Row

@@ -7,15 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from swe_prime_assets.core.records import Message
-from swe_prime_assets.ingest.chat import (
-    Block,
-    Content,
-    Function,
-    Turn,
-    message_of,
-    text_of,
-    tool_call,
-)
+from swe_prime_assets.ingest.chat import Block, Content, Function, Turn, message_of, text_of, tool_call
 from swe_prime_assets.ingest.decoding import decoded
 from swe_prime_assets.ingest.fields import dig, item_keys, text
 from swe_prime_assets.ingest.rows import Row

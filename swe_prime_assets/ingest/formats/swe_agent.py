@@ -4,10 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from swe_prime_assets.ingest.chat import (
-    Turn,
-    message_of,
-)
+from swe_prime_assets.ingest.chat import Turn, message_of
 from swe_prime_assets.ingest.decoding import decoded
 from swe_prime_assets.ingest.fields import dig, instance_id, item_keys
 from swe_prime_assets.ingest.rows import Row, plain_name

@@ -3,9 +3,7 @@
 import re
 from pathlib import Path
 
-from swe_prime_assets.ingest.chat import (
-    read_chat,
-)
+from swe_prime_assets.ingest.chat import read_chat
 from swe_prime_assets.ingest.fields import dig, instance_id
 from swe_prime_assets.ingest.rows import Row
 from swe_prime_assets.ingest.transcript import Transcript

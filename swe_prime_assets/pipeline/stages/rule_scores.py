@@ -29,11 +29,8 @@ def build(job: Job, rules: RuleSettings) -> None:
 def _leaks(job: Job, runs: pl.DataFrame, references: dict[str, list[FileDiff]]) -> dict[str, list[int]]:
     """A conversation is loaded only if history showed it a line that the reference patch adds."""
     shown = runs.filter(pl.col("history_lines").list.len() > 0).select("trajectory_id", "instance_id", "history_lines")
-    suspects = [
-        trajectory_id
-        for trajectory_id, instance_id, lines in shown.iter_rows()
-        if not added_hashes(references.get(instance_id, [])).isdisjoint(lines)
-    ]
+    added = {instance_id: added_hashes(references.get(instance_id, [])) for instance_id in set(shown["instance_id"])}
+    suspects = [run for run, instance_id, lines in shown.iter_rows() if not added[instance_id].isdisjoint(lines)]
     return {run.trajectory_id: leak_steps(run) for run in job.runs("pool").only(suspects)} if suspects else {}
 
 

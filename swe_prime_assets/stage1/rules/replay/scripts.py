@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from swe_prime_assets.stage1.rules.shell.lines import line_end, line_start
+
 _ANY = r"(?:[^,()\n]|\((?:[^()\n]|\([^()\n]*\))*\)){1,200}"
 _RECEIVER = r"(?<!\w)(\w+|Path\([^()\n]*\)|(?<=\()Path\([^()\n]*\) / [^()\n]*(?=\)))\)?"
 _MODE = r"""\s*(?:(?:\w+=[^,()\n]*, *){0,3}mode\s*=\s*)?['"](?:[wax]|r[bt]?\+)[bt+]*['"]"""
@@ -85,23 +87,26 @@ def reads(code: str) -> list[str]:
 @_remembered
 def uses_project(code: str) -> bool:
     """Whether a script runs more than itself and the standard library, unlike a trial of a regular expression."""
+    if any(package not in sys.stdlib_module_names for package in _python_imports(code)):
+        return True
+    return not _OTHER_BUILT_INS.issuperset(_OTHER_IMPORT.findall(code)) or bool(_LOADS_CODE.search(code))
+
+
+def _python_imports(code: str) -> Iterator[str]:
+    """The top-level packages."""
     for _, line in _lines_with("import ", code):
         for package, modules in _PYTHON_IMPORT.findall(line):
-            if any(
-                name.strip().partition(".")[0] not in sys.stdlib_module_names
-                for name in (package or modules).split(",")
-            ):
-                return True
-    return not _OTHER_BUILT_INS.issuperset(_OTHER_IMPORT.findall(code)) or bool(_LOADS_CODE.search(code))
+            for name in (package or modules).split(","):
+                yield name.strip().partition(".")[0]
 
 
 def _lines_with(key: str, code: str) -> Iterator[tuple[int, str]]:
     """Each line that holds a key, with where it starts. One that ends by opening a call takes in the next."""
     end = 0
     while (at := code.find(key, end)) >= 0:
-        start, end = code.rfind("\n", 0, at) + 1, code.find("\n", at) % (len(code) + 1)
+        start, end = line_start(code, at), line_end(code, at)
         if code[end - 1] == "(":
-            end = code.find("\n", end + 1) % (len(code) + 1)
+            end = line_end(code, end + 1)
         yield start, code[start:end]
 
 

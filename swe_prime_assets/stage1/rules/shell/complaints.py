@@ -3,6 +3,7 @@
 import re
 
 from swe_prime_assets.stage1.rules.shell.effects import Effect
+from swe_prime_assets.stage1.rules.shell.lines import line_end, line_start
 from swe_prime_assets.stage1.rules.shell.parts import Part, Parts
 
 _NOT_PARSED = ("unexpected EOF while looking for", "syntax error near unexpected", "Syntax error: Unterminated")
@@ -87,8 +88,8 @@ def _messages(name: str, output: str) -> list[str]:
     found = []
     end = 0
     while (start := output.find(f"{name}:", end)) >= 0:
-        end = output.find("\n", start) % (len(output) + 1)
+        end = line_end(output, start)
         message = _MESSAGE.fullmatch(output, start + len(name), end)
-        if message and _SHELL_PREFIX.fullmatch(output, output.rfind("\n", 0, start) + 1, start):
+        if message and _SHELL_PREFIX.fullmatch(output, line_start(output, start), start):
             found.append(message[1].rstrip())
     return found

@@ -4,12 +4,10 @@ A call has one outcome, the scaffold's. Its output only tells which part that ou
 """
 
 from collections.abc import Sequence
-from operator import attrgetter
 
 from swe_prime_assets.stage1.rules.shell.complaints import complains, is_unparsed, salvage
 from swe_prime_assets.stage1.rules.shell.parts import Part, Parts
 
-_JOINT = attrgetter("joint")
 _BRACKETS = ("(", ")")
 _CANNOT_EXECUTE = (126, 127)
 
@@ -19,8 +17,7 @@ def course(parts: Parts, output: str, *, nonzero: bool, exit_code: int | None) -
 
     A check that found a fault is such a part. One that could not start, or an edit that failed, is not.
     """
-    joints = set(map(_JOINT, parts[1:]))
-    if exit_code == 0 and joints <= {"&&"}:
+    if exit_code == 0 and (len(parts) == 1 or {part.joint for part in parts[1:]} == {"&&"}):
         return parts, None
     if exit_code in (2, None) and is_unparsed(output):
         return (), None
@@ -28,8 +25,6 @@ def course(parts: Parts, output: str, *, nonzero: bool, exit_code: int | None) -
     culprit = _culprit(parts, failed) if nonzero else None
     if culprit is not None and (exit_code in _CANNOT_EXECUTE or not parts[culprit].answers):
         failed.add(culprit)
-    if not failed and culprit in (None, len(parts) - 1) and "||" not in joints:
-        return parts, None if culprit is None else parts[culprit]
     done = [
         Part(parts[at].program, ";", salvage(parts[at], output)) if at in failed else parts[at]
         for at in _reached(parts, failed | {culprit})

@@ -12,14 +12,14 @@ class _Wrapper(NamedTuple):
     """How many of its own come before the command."""
 
 
-_PLAIN = "nohup exec builtin command setsid unbuffer bunx pnpx corepack gdb catchsegv"
-_RUNNERS = "poetry pipenv pdm hatch rye pixi pipx"
+_PLAIN = names("nohup exec builtin command setsid unbuffer bunx pnpx corepack gdb catchsegv")
+_RUNNERS = names("poetry pipenv pdm hatch rye pixi pipx")
 _CONDA = _Wrapper(names("-n --name -p --prefix --cwd"))
 _UV = _Wrapper(names("-p --python --with --from --extra --group --project --directory --package"))
 
 _WRAPPERS = {
-    **dict.fromkeys(_PLAIN.split(), _Wrapper()),
-    **{f"{name} run": _Wrapper() for name in _RUNNERS.split()},
+    **dict.fromkeys(_PLAIN, _Wrapper()),
+    **{f"{name} run": _Wrapper() for name in _RUNNERS},
     **{f"{name} run": _CONDA for name in ("conda", "mamba", "micromamba")},
     **{f"{name} exec": _Wrapper() for name in ("bundle", "npm", "pnpm", "yarn", "composer", "pyenv", "rbenv")},
     **{f"{name} dlx": _Wrapper() for name in ("pnpm", "yarn")},
@@ -59,7 +59,7 @@ def unwrapped(words: list[str]) -> list[str]:
         if (wrapper := _WRAPPERS.get(" ".join([name, *words[1:length]]))) is None:
             break
         words = words[length + first_operand(words[length:], wrapper.valued) + wrapper.operands :]
-        if name in _RUNNERS.split() and words[:1] == ["test"]:
+        if name in _RUNNERS and words[:1] == ["test"]:
             # In `hatch run test`, that is a task of the project and not the shell's `test`.
             return [f"{name}/test", *words[1:]]
     return words
