@@ -110,11 +110,11 @@ def test_a_killed_workers_run_is_finished_by_another_and_no_reply_is_paid_twice(
 
 
 def test_a_cancelled_run_ends_and_a_failed_one_is_not_tried_again(workspace, cluster):
-    edit_settings(workspace, "experiments.short", {"extends": "main", "model": {"max_length": 16}})
+    edit_settings(workspace, "experiments.empty", {"dumps": ["monday"], "pool": {"exclude": ["monday"]}})
     with Server(judge := Judge(answers=0)) as server:
         judged_by(workspace, "stuck", server, "another")
-        with command(workspace, "run", "short", "stuck") as run:
-            run.await_words("short: failed")
+        with command(workspace, "run", "empty", "stuck", "--until", "segments") as run:
+            run.await_words("empty: failed")
             until(lambda: judge.is_stuck.is_set() or run.process.poll() is not None)
             pool, *_ = worker_of("stuck", run, cluster)[1].children()
             executing = pool.children(recursive=True)
@@ -125,10 +125,10 @@ def test_a_cancelled_run_ends_and_a_failed_one_is_not_tried_again(workspace, clu
         judge.goes_on.set()
 
     assert executing
-    assert run.said.count("short: running") <= 1
-    assert re.search(r"short: failed on \S+ .*`model.max_length`", run.said), run.said
+    assert run.said.count("empty: running") <= 1
+    assert re.search(r"empty: failed on \S+ No run is left in the pool", run.said), run.said
     assert "stuck: cancelled" in run.said
-    assert "Not finished: short, stuck." in run.said
+    assert "Not finished: empty, stuck." in run.said
 
 
 def test_a_comparison_that_was_up_to_date_is_made_again_after_the_experiments(workspace, cluster):
