@@ -110,7 +110,7 @@ def test_a_killed_workers_run_is_finished_by_another_and_no_reply_is_paid_twice(
 
 
 def test_a_cancelled_run_ends_and_a_failed_one_is_not_tried_again(workspace, cluster):
-    edit_settings(workspace, "experiments.empty", {"dumps": ["monday"], "pool": {"exclude": ["monday"]}})
+    edit_settings(workspace, "experiments.empty", {"extends": "main", "pool": {"exclude": ["monday", "tuesday"]}})
     with Server(judge := Judge(answers=0)) as server:
         judged_by(workspace, "stuck", server, "another")
         with command(workspace, "run", "empty", "stuck", "--until", "segments") as run:
