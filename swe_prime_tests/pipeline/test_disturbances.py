@@ -94,6 +94,14 @@ def test_outputs_that_are_deleted_under_a_run_are_made_again(workspace):
     assert run(planner, "main", SCORES.asset) == []
 
 
+def test_an_output_that_is_deleted_after_the_planner_saw_it_is_not_reused(workspace):
+    planner = Planner(workspace)
+    output, _ = materialize(planner, PARSED)
+    assert planner.status(PARSED).fresh
+    shutil.rmtree(output.folder)
+    assert materialize(planner, PARSED)[1]
+
+
 def test_a_manifest_alone_tells_how_its_output_was_made(workspace):
     edit_settings(workspace, "experiments.main.judge.api_base", "http://127.0.0.1:1/private")
     text = (compute(workspace, "masked_dataset").folder / MANIFEST).read_text()

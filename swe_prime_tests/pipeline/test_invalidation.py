@@ -5,6 +5,7 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+import yaml
 from filelock import FileLock, Timeout
 
 from swe_prime_assets.core.errors import UserError
@@ -152,6 +153,10 @@ def test_a_survey_follows_settings_recipes_and_contents(workspace):
     remake(workspace, "eval_results", other_rows)
     assert is_new()
     assert not is_new()
+    # The first experiment is the baseline of the others.
+    experiments = yaml.safe_load(workspace.settings_file.read_text())["experiments"]
+    edit_settings(workspace, "experiments", dict(reversed(experiments.items())))
+    assert is_new()
 
 
 def test_a_stage_is_handed_every_remote_at_its_pin(workspace):
