@@ -13,10 +13,18 @@ _SETTINGS = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
 }
 
-# Even with the tool off, OpenHands starts a Jupyter kernel, and on a busy machine crashes waiting for it.
-_MAIN = """import runpy
+# On a busy machine OpenHands crashes in two ways: waiting for a Jupyter kernel, which it starts even with the tool off,
+# and reading an event's file while another of its threads is still writing that.
+_MAIN = """import runpy, threading
 from openhands.agenthub.codeact_agent import CodeActAgent
+from openhands.storage.local import LocalFileStore
 CodeActAgent.sandbox_plugins = []
+def in_turn(method, lock=threading.RLock()):
+    def locked(*arguments, **options):
+        with lock:
+            return method(*arguments, **options)
+    return locked
+LocalFileStore.read, LocalFileStore.write = in_turn(LocalFileStore.read), in_turn(LocalFileStore.write)
 runpy.run_module("openhands.core.main", run_name="__main__")"""
 
 # OpenHands passes its own Python on to the model's shell, where good code then fails its tests. The image's values go
