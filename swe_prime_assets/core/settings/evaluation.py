@@ -15,6 +15,9 @@ from swe_prime_assets.core.settings.judge import Address
 BUBBLEWRAP = ("bubblewrap", "bubblewrap-system")
 SERVERS = ("vllm", "transformers")
 
+# Harbor's `registry_secret` and `image_pull_secret` only name a secret that the provider keeps.
+_CREDENTIAL = re.compile(r"(key|token|password|auth|authorization|credentials?|(?<!registry_)(?<!pull_)secret)$", re.I)
+
 
 @dataclass(frozen=True)
 class Images:
@@ -51,6 +54,21 @@ def _without_credentials(address: str) -> str:
     return address.rstrip("/")
 
 
+def _storable(options: JsonValue) -> JsonValue:
+    """Options count in the key, and so are written to the store."""
+    if isinstance(options, list):
+        return [_storable(item) for item in options]
+    for name, value in options.items() if isinstance(options, dict) else ():
+        if _CREDENTIAL.search(name) and isinstance(value, str | dict):
+            raise ValueError(
+                f"`{name}` looks like a credential, and would be stored. Put it in the environment: the provider's own "
+                "variable for a sandbox, such as MODAL_TOKEN_ID, or SWE_PRIME_ENDPOINT_KEY for the model"
+            )
+        _storable(value)
+    return options
+
+
+HarborOptions = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
 HarborTasks = Annotated[Path | str, PlainValidator(_harbor_tasks)]
 
 
@@ -64,11 +82,11 @@ class EvaluationSettings(Section):
 
     agent: str = "openhands"
     """Any agent of Harbor's, or our `light`. `oracle` applies the reference solution, and `nop` does nothing."""
-    agent_options: dict[str, JsonValue] = Field(default_factory=dict)
+    agent_options: HarborOptions = Field(default_factory=dict)
     """Harbor's options for that agent. For OpenHands, `version` is 0.54.0 and `max_iterations` 100 unless set here."""
     sandbox: str = "docker"
     """`docker`, `bubblewrap`, `bubblewrap-system`, or another of Harbor's environments, such as `modal`."""
-    sandbox_options: dict[str, JsonValue] = Field(default_factory=dict)
+    sandbox_options: HarborOptions = Field(default_factory=dict)
     """Harbor's options for that environment."""
     images: Annotated[Images, PlainValidator(_images)] | None = None
     """For `bubblewrap`: the folder that holds each task's unpacked image as `TASK/rootfs`."""

@@ -135,6 +135,8 @@ def test_a_pool_that_holds_an_issue_of_a_task_folder_is_refused(tmp_path):
     [
         ("benchmarks.tiny.harbor", "scale-ai/swe-bench-pro@latest", "a tag can move"),
         ("experiments.main.evaluation.endpoint", "http://me:secret@127.0.0.1/v1", "SWE_PRIME_ENDPOINT_KEY"),
+        ("experiments.main.evaluation.sandbox_options", {"api_key": "secret"}, "`api_key` looks like a credential"),
+        ("experiments.main.evaluation.agent_options", {"a": [{"env": {"HF_TOKEN": "secret"}}]}, "`HF_TOKEN` looks"),
         ("experiments.main.evaluation.server", "vllm serve", "{model} and {port}"),
     ],
 )
