@@ -25,7 +25,6 @@ _WORKER_ENVIRONMENT = {
     "MIMALLOC_PURGE_DELAY": "10000",
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     # Each core has a worker already.
     "OPENBLAS_NUM_THREADS": "1",
     "POLARS_MAX_THREADS": "1",
