@@ -21,7 +21,7 @@ _PATIENCE = timedelta(hours=2)
 
 def start_accelerator(run: Run) -> Accelerator:
     settings = run.settings
-    state = PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE, **_meeting_place(settings))
+    state = PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE, **_meeting_place())
     if state.distributed_type == DistributedType.MULTI_CPU and os.environ.get("ACCELERATE_USE_FSDP"):
         # FSDP2 runs on CPUs too, but accelerate would silently use DDP there.
         state.distributed_type = DistributedType.MULTI_GPU
@@ -42,9 +42,9 @@ def start_accelerator(run: Run) -> Accelerator:
     return accelerator
 
 
-def _meeting_place(settings: TrainingSettings) -> dict[str, Any]:
+def _meeting_place() -> dict[str, Any]:
     """On one machine, a file. torch would meet at a port that is open on every interface, with no password."""
-    if settings.machines > 1 or "TORCHELASTIC_ERROR_FILE" not in os.environ:
+    if "TORCHELASTIC_ERROR_FILE" not in os.environ or os.environ["LOCAL_WORLD_SIZE"] != os.environ["WORLD_SIZE"]:
         return {}
     # torchrun makes a private folder for each launch, and puts RANK/error.json there.
     file = Path(os.environ["TORCHELASTIC_ERROR_FILE"]).parents[1] / "rendezvous"
