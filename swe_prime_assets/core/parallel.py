@@ -5,11 +5,11 @@ import multiprocessing
 import os
 import signal
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from functools import partial
 from multiprocessing.connection import Connection
 from threading import Event, Thread
 from types import ModuleType
@@ -49,8 +49,10 @@ def map_in_processes(function: Callable[[Item], Result], items: Sequence[Item]) 
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (watched,))
     try:
         with _holding_back_interrupts(), _hiding_the_script(), _worker_environment():
-            results = pool.map(partial(_work, function), items)
-        yield from results
+            # Not `map`, which cancels its futures: the pool's thread then crashes when it fails them, on Python 3.11.
+            futures = deque(pool.submit(_work, function, item) for item in items)
+        while futures:
+            yield futures.popleft().result()
     except BrokenProcessPool:
         raise UserError(
             "A worker process was killed, most likely for lack of memory. There is one for each core, so run again "

@@ -16,7 +16,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 from swe_prime_assets.core import parallel
 from swe_prime_tests.core.test_parallel import announce_and_wait
 parallel.core_count = lambda: 2
-list(parallel.map_in_processes(announce_and_wait, [3600] * 4))
+list(parallel.map_in_processes(announce_and_wait, [3600] * 500))
 """
 
 
@@ -42,7 +42,7 @@ def test_an_interrupt_ends_workers_in_mid_item(send):
         finally:
             parent.kill()
     assert not any(worker.is_running() for worker in workers)
-    assert errors.count("Traceback") == 1  # the parent's
+    assert errors.count("Traceback") == 1, errors  # the parent's
 
 
 def test_workers_end_with_their_parent():
