@@ -103,7 +103,7 @@ def launch(page, path, *experiments):
         page.get_by_role("menuitem", name=experiment).click()
     page.get_by_text("Launch runs to materialize").click()
     page.get_by_role("button", name=re.compile("^Launch")).click()
-    expect(page.get_by_role("dialog")).to_be_hidden()
+    expect(page.get_by_text("Launch runs to materialize")).to_be_hidden()
     page.goto("about:blank")  # an open page polls the server
 
 
