@@ -89,7 +89,8 @@ def context(chromium_path, address):
 @pytest.fixture
 def page(context, tmp_path):
     with context.new_page() as page:
-        # Dagster asks first if an asset above was never materialized.
+        # Dagster asks first if an asset above was never materialized, or a run's backfill has ended. The handler runs
+        # only while a test waits on the page, so every click that launches is followed by such a wait.
         page.add_locator_handler(page.get_by_role("button", name="Confirm"), lambda button: button.click())
         yield page
         page.screenshot(path=tmp_path / "last.png")
@@ -164,11 +165,13 @@ def test_a_backfill_pays_once_and_its_failed_arm_can_be_run_again(page, workspac
     # Eight runs at the larger budget, each segmented and scored.
     assert len(judge.requests) == len({json.dumps(request) for request in judge.requests}) == 16
 
-    page.goto(f"/runs/{finished(history, 'arm-broken').run_id}")
+    failed = finished(history, "arm-broken").run_id
+    page.goto(f"/runs/{failed}")
     expect(page.get_by_text(re.compile("cannot compute `segments`.*judge.model")).first).to_be_visible()
     page.screenshot(path=tmp_path / "failed.png")
     edit_settings(workspace, "experiments.arm-broken.judge.method", "rules")
     page.get_by_role("button", name="Re-execute").first.click()
+    expect(page).not_to_have_url(re.compile(failed))
     assert finished(history, "arm-broken", runs=2).is_success
     assert Planner(workspace).status(Target("masked_dataset", "arm-broken")).fresh
 
