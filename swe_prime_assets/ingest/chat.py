@@ -12,7 +12,7 @@ from swe_prime_assets.ingest.decoding import decoded, encode
 from swe_prime_assets.ingest.limits import Unusable, check_depth
 from swe_prime_assets.ingest.transcript import ERROR, Result, Transcript, exited
 
-_ROLES: dict[str, Role] = {
+ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
     "user": "user",
@@ -77,7 +77,7 @@ def add_turns(transcript: Transcript, turns: Iterable[Turn]) -> None:
 
 
 def message_of(turn: Turn) -> Message:
-    if (role := _ROLES.get(turn.role) or _ROLES.get(turn.role.strip().lower())) is None:
+    if (role := ROLES.get(turn.role) or ROLES.get(turn.role.strip().lower())) is None:
         raise Unusable("a message has an unknown role", f"`{turn.role[:50]}`")
     text = turn.content if isinstance(turn.content, str) else text_of(turn.content)
     if role != "assistant":

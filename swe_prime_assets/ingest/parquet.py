@@ -11,6 +11,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from swe_prime_assets.core.records import Message
+from swe_prime_assets.ingest.plain_chat import is_plain_chat, plain_messages
+
 # A batch of runs this small is still in the processor's cache when it is read.
 _BATCH_ROWS = 8
 
@@ -18,11 +21,17 @@ _BATCH_ROWS = 8
 class ArrowRow(Mapping[str, Any]):
     """So a run that is not kept is never turned into Python objects."""
 
-    def __init__(self, columns: dict[str, pa.Array], index: int, padded: Set[str]) -> None:
+    def __init__(self, columns: dict[str, pa.Array], index: int, padded: Set[str], plain: Set[str]) -> None:
         self._columns = columns
         self._index = index
         self._padded = padded
+        self._plain = plain
         self._values: dict[str, Any] = {}
+
+    def plain_messages(self, name: str) -> list[Message] | None:
+        """The conversation in a column, if it is of the kind that can be read straight from Arrow."""
+        turns = self._columns[name][self._index].values if name in self._plain else None
+        return plain_messages(turns) if turns else None
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._values:
@@ -57,11 +66,12 @@ def parquet_rows(file: Path, start: int, stop: int | None, step: int) -> Iterato
 def _rows(parquet: pq.ParquetFile, groups: range) -> Iterator[ArrowRow]:
     names = parquet.schema_arrow.names
     padded = {column.name for column in parquet.schema_arrow if _is_padded(str(column.type))}
+    plain = {column.name for column in parquet.schema_arrow if is_plain_chat(column.type)}
     for group in groups:
         for batch in parquet.iter_batches(_BATCH_ROWS, row_groups=[group], use_threads=False):
             columns = dict(zip(names, batch.columns, strict=True))
             for index in range(len(batch)):
-                yield ArrowRow(columns, index, padded)
+                yield ArrowRow(columns, index, padded, plain)
 
 
 def _is_padded(kind: str) -> bool:

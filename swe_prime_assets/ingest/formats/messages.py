@@ -10,6 +10,7 @@ from swe_prime_assets.core.records import Message
 from swe_prime_assets.ingest.chat import Content, read_chat, text_of
 from swe_prime_assets.ingest.fields import dig, instance_id, item_keys
 from swe_prime_assets.ingest.limits import Unusable
+from swe_prime_assets.ingest.parquet import ArrowRow
 from swe_prime_assets.ingest.rows import Row
 from swe_prime_assets.ingest.transcript import Transcript
 
@@ -27,11 +28,20 @@ def recognises(row: Row) -> bool:
 def read(row: Row, file: Path) -> Transcript:
     if "trajectory" in row and not instance_id(row):
         raise Unusable("it has no `instance_id`")
-    conversation: Any = next((row[key] for key in _COLUMNS if dig(row, key)), [])
-    transcript = read_chat(conversation, tools=dig(row, "tools"), patch=_patch(row))
+    transcript = _conversation(row)
+    transcript.tools, transcript.patch = dig(row, "tools"), _patch(row)
     if (system := dig(row, "system")) is not None:
         _prepend(transcript, text_of(msgspec.convert(system, Content)))
     return transcript
+
+
+def _conversation(row: Row) -> Transcript:
+    for key in _COLUMNS:
+        if isinstance(row, ArrowRow) and (messages := row.plain_messages(key)):
+            return Transcript(messages)
+        if dig(row, key):
+            return read_chat(row[key])
+    return Transcript()
 
 
 def _prepend(transcript: Transcript, system: str) -> None:
