@@ -59,7 +59,9 @@ def _cuts(edges: list[int], most: int) -> list[int]:
     A share has to decode the rows before it in its row group, so cuts fall on `edges`. Only the last round of work is
     cut evenly among the cores, so that none stands idle while another reads a whole row group.
     """
-    cores = min(core_count(), most)
-    starts = edges[: -1 : ceil(len(edges) / (most + 1))]
-    *rounds, first = starts[: (len(starts) - 1) // cores * cores + 1]
-    return sorted({*rounds, *(first + (edges[-1] - first) * n // cores for n in range(cores + 1))})
+    cores, groups_a_share = min(core_count(), most), ceil(len(edges) / (most + 1))
+    starts, end = edges[:-1:groups_a_share], edges[-1]
+    earlier = (len(starts) - 1) // cores * cores
+    last_start = starts[earlier]
+    last_round = (last_start + (end - last_start) * core // cores for core in range(cores))
+    return sorted({*starts[:earlier], *last_round, end})
