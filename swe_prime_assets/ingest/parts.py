@@ -20,8 +20,8 @@ from swe_prime_assets.ingest.source import Kept
 # zstd would make the files a third smaller, and parsing a tenth slower.
 WRITER_OPTIONS = {"compression": "lz4", "use_dictionary": False, "write_statistics": False}
 
-# Later stages load a tenth of the runs, and must read each one's whole row group.
-_GROUP_BYTES = 4 << 20
+# Each row group takes a millisecond more to write, and loading one run reads all of its group.
+_GROUP_BYTES = 8 << 20
 _SCHEMA = PARSED_TRAJECTORIES.arrow_schema
 _JSON = ("messages", "tools", "calls")
 _PLAIN = pl.Schema({name: dtype for name, dtype in PARSED_TRAJECTORIES.schema.items() if name not in _JSON})

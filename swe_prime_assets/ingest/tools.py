@@ -34,7 +34,6 @@ _PATHS = ("path", "file_path", "filename", "file", "notebook_path", "dir", "dir_
 _TEXTS: dict[Action, tuple[str, ...]] = {
     "shell": ("command", "cmd", "keystrokes"),
     "python": ("code",),
-    "view": (),
     "search": ("pattern", "search_term", "file_name", "query"),
     "write": ("file_text", "content", "text"),
     "edit": ("new_str", "new_string", "insert_text", "replace", "replacement_text", "new_source", "content", "text"),
@@ -51,6 +50,8 @@ def meaning(tool: str, arguments: Any) -> tuple[Action, str, str]:
         action = _ACTIONS.get(tool) or ("other" if tool.startswith("browser_") else "unknown")
     if action == "shell":
         return _shell(arguments)
+    if action == "view":
+        return action, _first(arguments, _PATHS), ""
     if action not in _TEXTS:
         return action, "", ""
     if tool == "apply_patch":

@@ -61,6 +61,10 @@ def write_keys(code: str) -> frozenset[str]:
 @_remembered
 def writes(code: str, keys: frozenset[str], arguments: tuple[str, ...]) -> Writes:
     """`keys` are the `write_keys` of all its pieces."""
+    is_reader = ".read" in code
+    # A script that moves to a folder of its own, and reads nothing, builds a scratch project there.
+    if not is_reader and "chdir(" in code:
+        return Writes({}, [])
     targets = [
         (found[found.lastindex or 0].strip(), code[: start + found.start()])
         for key, call in _WRITES.items()
@@ -70,11 +74,9 @@ def writes(code: str, keys: frozenset[str], arguments: tuple[str, ...]) -> Write
     ]
     paths: dict[str | None, bool] = {}
     for expression, before in targets:
-        paths.setdefault(_path(expression, before, depth=3), ".read" in before and _is_read(expression, before))
-    # A script that moves to a folder of its own, and reads nothing, builds a scratch project there.
-    if paths and "chdir(" in code and ".read" not in code:
-        return Writes({}, [])
-    is_rewrite = None in paths and (".read" in code or "inplace=" in code)
+        if (path := _path(expression, before, depth=3)) not in paths:
+            paths[path] = is_reader and bool(path) and _is_read(expression, before)
+    is_rewrite = None in paths and (is_reader or "inplace=" in keys)
     named = [*_PATH_LITERAL.findall(code), *(arguments if "argv" in code else ())] if is_rewrite else []
     return Writes({path: was_read for path, was_read in paths.items() if path}, named)
 
@@ -113,7 +115,7 @@ def _lines_with(key: str, code: str) -> Iterator[tuple[int, str]]:
 def _is_read(expression: str, before: str) -> bool:
     """Whether the script has read that file, in the folder where it started."""
     calls = ("open({})", "open({}, 'r'", 'open({}, "r"', "{}.read_text(", "readFileSync({},")
-    return "chdir(" not in before and any(call.format(expression) in before for call in calls)
+    return ".read" in before and any(call.format(expression) in before for call in calls) and "chdir(" not in before
 
 
 def _path(expression: str, before: str, depth: int) -> str | None:
