@@ -1,14 +1,19 @@
 """What the package asks of pip is what the tests ran on."""
 
+import ast
+import sys
 import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+NEEDED = PROJECT["dependencies"] + PROJECT["optional-dependencies"]["cluster"]
 PINS = [
     Requirement(line)
     for file in ROOT.glob("constraints*.txt")
@@ -22,7 +27,21 @@ def bound(requirement, operator):
     return version
 
 
-@pytest.mark.parametrize("line", PROJECT["dependencies"] + PROJECT["optional-dependencies"]["cluster"])
+@pytest.mark.parametrize("line", NEEDED)
 def test_a_lower_bound_is_the_oldest_pinned_version(line):
     needed = Requirement(line)
     assert bound(needed, ">=") == min(bound(pin, "==") for pin in PINS if pin.name == needed.name)
+
+
+def imported(file):
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (getattr(node, "module", alias.name).partition(".")[0] for alias in node.names)
+
+
+def test_each_library_that_is_imported_is_asked_for():
+    # The driver runs in Harbor's environment.
+    files = (file for file in (ROOT / "swe_prime_assets").rglob("*.py") if file.parent.name != "driver")
+    modules = {module for file in files for module in imported(file)} - {"swe_prime_assets", *sys.stdlib_module_names}
+    asked, owners = {Requirement(line).name for line in NEEDED}, packages_distributions()
+    assert [name for name in modules if asked.isdisjoint(map(canonicalize_name, owners.get(name, [name])))] == []
