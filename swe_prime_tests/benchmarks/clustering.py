@@ -6,7 +6,6 @@ a fresh process, from a Parquet file of embeddings to labels. Imports are not ti
 
 import argparse
 import multiprocessing
-import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -22,7 +21,7 @@ from swe_prime_assets.core.tables.selection import ISSUE_EMBEDDINGS
 from swe_prime_assets.stage1.clusters import NOISE, cluster_issues
 from swe_prime_assets.stage1.embeddings import embed_issues
 from swe_prime_assets.store.cache import RowCache
-from swe_prime_tests.benchmarks.measuring import shared
+from swe_prime_tests.benchmarks.measuring import own_peak_bytes, shared
 from swe_prime_tests.stage1.vectors import synthetic_vectors
 from swe_prime_tests.workspaces import MINILM
 
@@ -62,8 +61,7 @@ def measure(side, file):
     start, cpu_start = time.perf_counter(), time.process_time()
     labels = side(pl.read_parquet(file))
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
-    peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-    return labels, seconds, cpu_seconds, peak_kib * 1024 / 1e9
+    return labels, seconds, cpu_seconds, own_peak_bytes() / 1e9
 
 
 def in_fresh_process(function, *arguments):

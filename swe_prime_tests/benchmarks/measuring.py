@@ -1,10 +1,10 @@
 """What the benchmarks share: the cost of a whole command, and pools of the paper's layout."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,16 +18,25 @@ class Cost(NamedTuple):
     """Of the largest process."""
 
 
+# Linux starts a process's `ru_maxrss` at its parent's, so the command gets a parent that is small.
+_TIMER = """import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\n", time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(bool(status))"""
+
+
 def measure(command, cwd=None):
-    start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(list(map(str, command)), cwd=cwd, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            log.seek(0)
+        timer = subprocess.run([sys.executable, "-c", _TIMER, *map(str, command)], cwd=cwd, stdout=log, stderr=log)
+        log.seek(0)
+        if timer.returncode:
             sys.exit(log.read())
-    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+        return Cost(*map(float, log.readlines()[-1].split()))
+
+
+def own_peak_bytes():
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def shared():

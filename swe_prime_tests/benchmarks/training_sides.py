@@ -6,7 +6,6 @@ Every step takes all the run's rows, so both sides see the same batches. Only th
 """
 
 import json
-import resource
 import sys
 import time
 from pathlib import Path
@@ -15,6 +14,7 @@ import torch
 
 from swe_prime_assets.training.devices import uses_bf16
 from swe_prime_assets.training.run import Run
+from swe_prime_tests.benchmarks.measuring import own_peak_bytes
 
 
 def now():
@@ -78,9 +78,7 @@ def trl(run, **options):
 
 
 def peak_bytes():
-    if torch.cuda.is_available():
-        return torch.cuda.max_memory_allocated()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return torch.cuda.max_memory_allocated() if torch.cuda.is_available() else own_peak_bytes()
 
 
 if __name__ == "__main__":
