@@ -202,6 +202,7 @@ def test_a_survey_follows_every_experiment_and_their_order(workspace):
 def test_a_template_that_cannot_be_used_is_refused_before_the_judge_is_paid(tmp_path, template):
     with Server() as judge:
         workspace = sample_workspace(tmp_path, judge={"model": "openai/judge", "api_base": judge.url, "price": 1})
+        Planner(workspace).prepare([Target("masked_dataset", "main")])  # that it once passed is not remembered
         (tmp_path / "data" / "chatml_tools.jinja").write_text(template)
         with pytest.raises(UserError, match=r"cannot compute `masked_dataset`.*model\.chat_template"):
             computed(workspace, "masked_dataset")

@@ -1,3 +1,4 @@
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,8 +24,14 @@ from swe_prime_assets.store.pins import Pins
 def require(settings: Settings, experiment: str, pins: Pins, model: ModelSettings, masking: MaskingSettings) -> None:
     """Refuse a tokenizer or chat template that cannot be used, before the judge is paid."""
     if settings.experiments[experiment].judge.method == "llm":
-        with TemporaryDirectory() as folder:
-            save_tokenizer(model, Path(folder))
+        _try_tokenizer(model, pins)
+
+
+@lru_cache(maxsize=8)
+def _try_tokenizer(model: ModelSettings, pins: Pins) -> None:
+    """The arms of a sweep share one try. Each planner has `pins` of its own, and so tries the files anew."""
+    with TemporaryDirectory() as folder:
+        save_tokenizer(model, Path(folder))
 
 
 def build(job: Job, model: ModelSettings, masking: MaskingSettings) -> None:
