@@ -20,7 +20,7 @@ from swe_prime_assets.pipeline.values import counted, pinned, shown
 from swe_prime_assets.pipeline.versions import source_version
 from swe_prime_assets.store.computed import Computed
 from swe_prime_assets.store.fingerprints import fingerprint
-from swe_prime_assets.store.images import images_fingerprint
+from swe_prime_assets.store.images import image_fingerprints
 from swe_prime_assets.store.output import Output, Recipe
 from swe_prime_assets.store.pins import Pins
 from swe_prime_assets.store.store import Store
@@ -53,7 +53,7 @@ class Planner(Targets):
         self.status = cache(self._status)
         self._hash = cache(self._hash_now)
         self._require = cache(self._require_now)
-        self._images: dict[Images, str] = {}
+        self._images: dict[Images, dict[str, str]] = {}
 
     def prepare(self, targets: list[Target], *, refresh: bool = False) -> None:
         """Refuse what is unmet or missing, and pin new remotes. This alone uses the network, and before any work."""
@@ -76,7 +76,7 @@ class Planner(Targets):
         """Notice images that were changed. That is slow, so whoever only reads results goes by the last look."""
         for images in (images for target in targets for images in self.sources(target, Images).values()):
             if images not in self._images:
-                self._images[images] = images_fingerprint(images.folder, self.store.fingerprints, refresh=True)
+                self._images[images] = image_fingerprints(images.folder, self.store.caches, refresh=True)
                 self.status.cache_clear()
 
     def _require_now(self, target: Target) -> None:
@@ -163,7 +163,8 @@ class Planner(Targets):
             name = value.name if stage.partitioned_by == "dump" and value.is_file() else ""
             return f"content:{self._hash(value, stage.reads_weights)} {name}".rstrip()
         if isinstance(value, Images):
-            return f"content:{self._images.get(value) or images_fingerprint(value.folder, self.store.fingerprints)}"
+            images = self._images.get(value) or image_fingerprints(value.folder, self.store.caches)
+            return f"content:{hash_value(images)}"
         return str(self.pins.get(value)) if isinstance(value, Remote) else value
 
     def _hash_now(self, path: Path, weights: bool) -> str:

@@ -5,18 +5,22 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from swe_prime_assets.core.hashing import hash_bytes, hash_value
+import msgspec
+
+from swe_prime_assets.core.hashing import hash_bytes
 from swe_prime_assets.store.cache import RowCache
 
+_MEMORY = "images"
 
-def images_fingerprint(folder: Path, memory: Path, *, refresh: bool = False) -> str:
-    """As it was when last looked at, since even the listing takes too long for a query."""
-    memos, key = RowCache(memory), hash_bytes(b"images:" + os.fsencode(folder))
+
+def image_fingerprints(folder: Path, caches: Path, *, refresh: bool = False) -> dict[str, str]:
+    """By task, as they were when last looked at, since even the listing takes too long to repeat."""
+    memos, key = RowCache(caches / _MEMORY), hash_bytes(os.fsencode(folder))
     if not refresh and (known := memos.get(key)):
-        return known.decode()
-    found = hash_value({image.parent.name: image_fingerprint(image.parent) for image in folder.glob("*/rootfs")})
+        return msgspec.json.decode(known, type=dict[str, str])
+    found = {image.parent.name: image_fingerprint(image.parent) for image in folder.glob("*/rootfs")}
     with contextlib.suppress(OSError):  # someone who may only read the store can still plan
-        memos.put(key, found.encode())
+        memos.put(key, msgspec.json.encode(found))
     return found
 
 

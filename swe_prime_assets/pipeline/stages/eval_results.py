@@ -24,7 +24,7 @@ from swe_prime_assets.pipeline.held_out import benchmark_issues
 from swe_prime_assets.pipeline.job import Job
 from swe_prime_assets.pipeline.served_names import refuse_if_scores_would_mix
 from swe_prime_assets.pipeline.values import pinned
-from swe_prime_assets.store.images import image_fingerprint
+from swe_prime_assets.store.images import image_fingerprints
 from swe_prime_assets.store.output import Recipe
 from swe_prime_assets.store.pins import Pins
 
@@ -66,9 +66,10 @@ def build(
         import_results(job.out, evaluation.results, tasks)
         return
     folder = job.cache("evaluation").folder / job.out.recipe.key
+    images = image_fingerprints(evaluation.images.folder, job.caches) if evaluation.images else {}
     with harbor_for(evaluation) as harbor:
         benchmarks = [runnable(name, benchmark, harbor) for name, benchmark in sorted(evaluated_benchmarks.items())]
-        all_trials = [Trials(one, folder / _key(job.out.recipe, one), _images(evaluation, one)) for one in benchmarks]
+        all_trials = [Trials(one, folder / _key(job.out.recipe, one), _own(images, one)) for one in benchmarks]
         for trials in all_trials:
             trials.adopt(folder.parent.glob(f"[!.]*/{trials.folder.name}"))
         untried = evaluate(harbor, _model(job, evaluation, base_model), all_trials, job.progress)
@@ -85,10 +86,9 @@ def _key(recipe: Recipe, benchmark: Runnable) -> str:
     return hash_value([recipe.version, recipe.inputs, settings, tasks])
 
 
-def _images(evaluation: EvaluationSettings, benchmark: Runnable) -> dict[str, str]:
+def _own(images: dict[str, str], benchmark: Runnable) -> dict[str, str]:
     tasks = {task.lower() for task in benchmark.tasks}
-    images = evaluation.images.folder.iterdir() if evaluation.images else ()
-    return {image.name.lower(): image_fingerprint(image) for image in images if image.name.lower() in tasks}
+    return {task.lower(): fingerprint for task, fingerprint in images.items() if task.lower() in tasks}
 
 
 def _model(job: Job, evaluation: EvaluationSettings, base_model: ModelSettings | None) -> Model | None:
