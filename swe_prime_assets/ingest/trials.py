@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from swe_prime_assets.core.harness_names import DELAY
 from swe_prime_assets.ingest.endings import TIME_LIMIT, Ending, ending_of_event, ending_of_run, stopped_by
 from swe_prime_assets.ingest.fields import dig, name
 from swe_prime_assets.ingest.limits import Unusable
@@ -15,8 +16,6 @@ from swe_prime_assets.ingest.transcript import Transcript
 Outcome = Literal["resolved", "unresolved", "error"]
 
 _EVENTS = "openhands.trajectory.json"
-_DELAY = "endpoint-delay.txt"
-"""Our own evaluation leaves it in a trial that the endpoint held up."""
 _RECORDS = ("result.json", "config.json")
 _RUN_FILES = ("completions/*.json", "*.trajectory.json", "*.traj.json", "trajectory.json")
 """The best first. The last is Harbor's ATIF copy, which drops exit codes and mixes up the arguments of calls."""
@@ -95,7 +94,7 @@ def _verdict(result: Row, logs: Path, run: Path | None) -> tuple[Outcome, str | 
     limit = endings[0].reason if endings else None
     if limit == TIME_LIMIT and logs.is_dir() and not _was_answered(result, run):
         return "error", "the time ran out before the model's first reply"
-    if limit == TIME_LIMIT and (delay := logs.with_name(_DELAY)).is_file():
+    if limit == TIME_LIMIT and (delay := logs.with_name(DELAY)).is_file():
         return "error", delay.read_text(errors="replace")[:200]
     if (reward := _reward(result)) is None:
         return "error", "the grader gave no reward"

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue, PlainValidator, PositiveFloat, PositiveInt, ValidationInfo
 
+from swe_prime_assets.core.harness_names import BUBBLEWRAP
 from swe_prime_assets.core.settings.base import OPERATIONAL, LocalPath, Section, local_path
 from swe_prime_assets.core.settings.judge import Address
 
-BUBBLEWRAP = ("bubblewrap", "bubblewrap-system")
 SERVERS = ("vllm", "transformers")
 
 # Harbor's `registry_secret` and `image_pull_secret` only name a secret that the provider keeps.

@@ -11,19 +11,19 @@ from harbor.agents.installed.base import BaseInstalledAgent
 from harbor.models.environment_type import EnvironmentType
 from harbor.models.trial.config import AgentConfig, EnvironmentConfig
 
+from swe_prime_assets.core.harness_names import BUBBLEWRAP
 from swe_prime_assets.evaluation.driver.forward import forward, listen
 from swe_prime_assets.evaluation.driver.protocol import GATEWAY, PORT, SANDBOX_KEY, SOCKET, Refusal, Request
 
 OPENHANDS_VERSION = "0.54.0"
 """The one that made the paper's pool. Later ones rename its tools."""
 
-_BUBBLEWRAP = ("bubblewrap", "bubblewrap-system")
 _HERE = __name__.rpartition(".")[0]
 _OWN_AGENTS = {"openhands": f"{_HERE}.openhands:OpenHands", "light": f"{_HERE}.light:Light"}
 
 
 def is_bubblewrap(request: Request) -> bool:
-    return request.sandbox in _BUBBLEWRAP
+    return request.sandbox in BUBBLEWRAP
 
 
 def agent_config(request: Request, trial: str) -> AgentConfig:
@@ -72,7 +72,7 @@ def sandbox_config(request: Request) -> EnvironmentConfig:
     mounts = {GATEWAY: request.gateway} if request.gateway else {}
     if not is_bubblewrap(request):
         if request.sandbox not in EnvironmentType:
-            names = ", ".join(sorted([*_BUBBLEWRAP, *(kind.value for kind in EnvironmentType)]))
+            names = ", ".join(sorted([*BUBBLEWRAP, *(kind.value for kind in EnvironmentType)]))
             raise Refusal(f"There is no sandbox `{request.sandbox}`. Choose from: {names}.")
         return EnvironmentConfig(type=request.sandbox, kwargs=request.sandbox_options, mounts=_read_only(mounts))
     if request.sandbox == "bubblewrap" and not request.images:

@@ -5,8 +5,6 @@ from typing import Any
 
 FAULT = "endpoint-fault.txt"
 """In a trial's folder: why the endpoint did not serve its last request. The gateway writes it."""
-DELAY = "endpoint-delay.txt"
-"""In a trial's folder: why a time limit, if one was reached, is not the model's failure. `read_trial` looks for it."""
 SOCKET = "model.sock"
 GATEWAY = "/run/swe-prime"
 """Where a local sandbox finds the socket, and `forward.py`."""

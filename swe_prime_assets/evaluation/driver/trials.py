@@ -14,9 +14,10 @@ from harbor.models.trial.config import TaskConfig, TrialConfig
 from harbor.trial.hooks import TrialEvent
 from harbor.trial.trial import Trial
 
+from swe_prime_assets.core.harness_names import DELAY
 from swe_prime_assets.evaluation.driver.bubblewrap import Bubblewrap
 from swe_prime_assets.evaluation.driver.configs import agent_config, sandbox_config
-from swe_prime_assets.evaluation.driver.protocol import DELAY, FAULT, GATEWAY, PORT, SOCKET, Request
+from swe_prime_assets.evaluation.driver.protocol import FAULT, GATEWAY, PORT, SOCKET, Request
 from swe_prime_assets.evaluation.driver.waits import delay_in
 
 _FORWARD = f"python3 -I -S {GATEWAY}/forward.py {GATEWAY}/{SOCKET} {PORT}"

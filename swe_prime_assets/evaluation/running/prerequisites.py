@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from swe_prime_assets.core.errors import UserError
+from swe_prime_assets.core.harness_names import BUBBLEWRAP
 from swe_prime_assets.core.hashing import hash_value
 from swe_prime_assets.core.processes import last_lines
-from swe_prime_assets.core.settings.evaluation import BUBBLEWRAP, EvaluationSettings
+from swe_prime_assets.core.settings.evaluation import EvaluationSettings
 from swe_prime_assets.evaluation.running.benchmarks import Runnable
 from swe_prime_assets.evaluation.running.harbor import Harbor
 from swe_prime_assets.evaluation.running.harness import OPENHANDS

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from swe_prime_assets.core.files import link_or_copy
-from swe_prime_assets.evaluation.driver.protocol import DELAY
+from swe_prime_assets.core.harness_names import DELAY
 from swe_prime_assets.evaluation.running.benchmarks import Runnable
 from swe_prime_assets.ingest.trials import Trial, read_trial
 
