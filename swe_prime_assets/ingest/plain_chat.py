@@ -1,4 +1,4 @@
-"""A short cut past `read_chat` for the usual messages of a Parquet file, which takes a field of all of them at once.
+"""A short cut past `read_chat` for the usual messages of a Parquet file: they are read field by field, not one by one.
 
 Any other conversation is left to `read_chat`, and a test holds the two to the same result.
 """
@@ -28,7 +28,7 @@ def is_plain_chat(kind: pa.DataType) -> bool:
 
 
 def plain_messages(turns: pa.StructArray) -> list[Message] | None:
-    """None if a role is unusual, or a call lacks its name or its arguments."""
+    """None if a role is unusual, or a call lacks its name, its arguments or its id."""
     lists = turns.field("tool_calls")
     edges = lists.offsets.to_pylist()
     first = edges[0]
